@@ -8,9 +8,13 @@ static bool share_code(const Program *program, const Formulas *formulas, const S
     return a->shape.warps == b->shape.warps && a->shape.blocks_per_sm == b->shape.blocks_per_sm &&
            first->kind == second->kind &&
            formulas->numbers[a->step] == formulas->numbers[b->step] &&
+           !first->operand_count == !second->operand_count &&
+           !(first->extent[COLUMN_AXIS] % LANES) == !(second->extent[COLUMN_AXIS] % LANES) &&
            (a->tiling.splits > 1) == (b->tiling.splits > 1) &&
            tiling_has_plain_epilogue(program, first, &a->tiling) ==
                tiling_has_plain_epilogue(program, second, &b->tiling) &&
+           tiling_run_shape(program, first, &a->tiling) ==
+               tiling_run_shape(program, second, &b->tiling) &&
            a->tiling.tile.method == b->tiling.tile.method &&
            (!a->tiling.tile.method || variants_share_code(&a->tiling.tile, &b->tiling.tile));
 }

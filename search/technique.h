@@ -10,6 +10,8 @@ typedef enum {
     TECHNIQUE_DIAGONAL,
     TECHNIQUE_SPLITS,
     TECHNIQUE_BANDS, // otherwise a step has one counter
+    TECHNIQUE_DIRECT,
+    TECHNIQUE_RUNS, // otherwise the method `diagonal` takes those steps too
     TECHNIQUE_COUNT,
 } Technique;
 

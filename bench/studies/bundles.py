@@ -17,7 +17,9 @@ TECHNIQUES = (
     "shapes",
     "learning",
     "resident",
+    "direct",
     "diagonal",
+    "runs",
     "splits",
     "bands",
 )

@@ -98,6 +98,34 @@ DEVICE void store_2(Address to, unsigned v) {
     asm volatile("st.global.u16 [%0], %1;" ::"l"(to), "h"((unsigned short)v));
 }
 
+// One or two words, where the coordinate is in [0, extent). Otherwise a load gives zeros.
+template <int COUNT>
+DEVICE void load_words_below(int coordinate, int extent, Address from, unsigned (&out)[COUNT]) {
+    out[0] = out[COUNT - 1] = 0;
+    if constexpr (COUNT == 1)
+        asm volatile("{ .reg .pred inside; setp.lt.u32 inside, %2, %3; "
+                     "@inside ld.global.u32 %0, [%1]; }"
+                     : "+r"(out[0])
+                     : "l"(from), "r"(coordinate), "r"(extent));
+    else
+        asm volatile("{ .reg .pred inside; setp.lt.u32 inside, %3, %4; "
+                     "@inside ld.global.v2.u32 {%0, %1}, [%2]; }"
+                     : "+r"(out[0]), "+r"(out[1])
+                     : "l"(from), "r"(coordinate), "r"(extent));
+}
+
+template <int COUNT>
+DEVICE void store_words_below(int coordinate, int extent, Address to, const unsigned (&v)[COUNT]) {
+    if constexpr (COUNT == 1)
+        asm volatile("{ .reg .pred inside; setp.lt.u32 inside, %2, %3; "
+                     "@inside st.global.u32 [%0], %1; }" ::"l"(to),
+                     "r"(v[0]), "r"(coordinate), "r"(extent));
+    else
+        asm volatile("{ .reg .pred inside; setp.lt.u32 inside, %3, %4; "
+                     "@inside st.global.v2.u32 [%0], {%1, %2}; }" ::"l"(to),
+                     "r"(v[0]), "r"(v[1]), "r"(coordinate), "r"(extent));
+}
+
 // Opaque to the compiler, so the bytes may be read back as any type.
 DEVICE void store_shared_16(unsigned to, uint4 v) {
     asm volatile("st.shared.v4.u32 [%0], {%1, %2, %3, %4};" ::"r"(to), "r"(v.x), "r"(v.y), "r"(v.z),

@@ -41,7 +41,11 @@ typedef struct {
     int staged_planes, staged_pitch; // of the sums that a task leaves in shared memory, in floats
     int stages;                      // of each warp's ring of weights
     int patch_chunks;                // of 16 bytes in each pixel of a patch
-    Divisor by_patch_chunks;
+    int patch_row, patch_image;      // the pixel numbers that each takes up
+    Divisor by_patch_chunks, by_patch_row, by_patch_image;
+    int runs_per_row; // of a plain depthwise step's image
+    Divisor by_runs_per_row;
+    int unused[3];
 
     StepWindow window[2];
     int channels;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "codegen/device/epilogue.cuh"
+#include "codegen/device/plain/depthwise.cuh"
 #include "codegen/device/plain/statistics.cuh"
 #include "codegen/device/plain/tables.cuh"
 #include "codegen/device/products/product.cuh"
@@ -23,6 +24,8 @@ template <class Kernel, class Turn> DEVICE bool start_task(const Job &job, Turn 
         return map_plainly<Kernel>(job, turn);
     if (is_plain_kind<Kernel>(job.step, STEP_POOL))
         return pool_plainly<Kernel>(job, turn);
+    if (is_plain_kind<Kernel>(job.step, STEP_DEPTHWISE))
+        return convolve_plainly<Kernel>(job, turn);
     if (is_plain_kind<Kernel>(job.step, STEP_LOOKUP))
         return look_up_plainly<Kernel>(job, turn);
     if (is_plain_kind<Kernel>(job.step, STEP_RESAMPLE))

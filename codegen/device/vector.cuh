@@ -172,6 +172,13 @@ DEVICE void zero_past(Vector &v, int count) {
             v[lane] = lane < count ? v[lane] : 0.0f;
 }
 
+DEVICE void zero_past(uint4 &halves, int count) {
+    const auto mask = [&](int lane) {
+        return lane + 1 < count ? ~0u : lane < count ? 0xffffu : 0u;
+    };
+    halves = {halves.x & mask(0), halves.y & mask(2), halves.z & mask(4), halves.w & mask(6)};
+}
+
 DEVICE int columns_from(const DeviceStep &step, int column) {
     return step.extent[COLUMN_AXIS] - column;
 }

@@ -58,8 +58,9 @@ static void emit_tile_type(Text *text, const Variant *v) {
         text_printf(text, "ResidentTile<%d, %d, %d, %d>", v->rows, v->columns, v->warps_across,
                     v->warps_deep);
     else
-        text_printf(text, "DiagonalTile<%d, %d, %d, %d>", v->rows, v->columns, v->warps_down,
-                    v->warps_across);
+        text_printf(text, "%s<%d, %d, %d, %d>",
+                    v->method == METHOD_DIRECT ? "DirectTile" : "DiagonalTile", round_rows(v),
+                    v->columns, v->warps_down, v->warps_across);
 }
 
 static void emit_variant_switch(Text *text, const Variants *variants) {
@@ -113,16 +114,19 @@ static void emit_kinds(Text *text, const char *name, unsigned kinds) {
 void emit_repertoire(Text *text, const Program *program, const Formulas *formulas,
                      const Repertoire *repertoire) {
     enum { GENERAL, PLAIN };
-    bool *uses_formula[2], has_splits = false;
+    bool *uses_formula[2], has_splits = false, has_residuals = false, has_part_vectors = false;
     for (int i = 0; i < 2; i++)
         uses_formula[i] = NEW(text->arena, bool, formulas->classes.count);
-    unsigned kinds[2] = {0, 0};
+    unsigned kinds[2] = {0, 0}, run_shapes = 0;
     int most_operands = 0;
     FOR_EACH (StepChoice, choice, repertoire->steps) {
         const Step *step = &program->steps.items[choice->step];
         int epilogue = tiling_has_plain_epilogue(program, step, &choice->tiling) ? PLAIN : GENERAL;
         kinds[epilogue] |= 1u << (choice->tiling.tile.method ? STEP_MATMUL : step->kind);
+        run_shapes |= tiling_run_shape(program, step, &choice->tiling);
         has_splits |= choice->tiling.splits > 1;
+        has_residuals |= step->operand_count > 0;
+        has_part_vectors |= step->extent[COLUMN_AXIS] % LANES != 0;
         uses_formula[epilogue][formulas->numbers[choice->step]] = true;
         if (epilogue == GENERAL && step->operand_count > most_operands)
             most_operands = step->operand_count;
@@ -130,9 +134,12 @@ void emit_repertoire(Text *text, const Program *program, const Formulas *formula
     text_printf(text,
                 "    static constexpr int THREADS = %d, BLOCKS_PER_SM = %d;\n"
                 "    static constexpr int VARIANTS = %d, MOST_OPERANDS = %d;\n"
-                "    static constexpr bool HAS_SPLITS = %d;\n",
+                "    static constexpr bool HAS_SPLITS = %d, HAS_RESIDUALS = %d, "
+                "HAS_PART_VECTORS = %d;\n",
                 kernel_threads(repertoire->shape), repertoire->shape.blocks_per_sm,
-                repertoire->variants.count, most_operands, has_splits);
+                repertoire->variants.count, most_operands, has_splits, has_residuals,
+                has_part_vectors);
+    text_printf(text, "    static constexpr unsigned RUN_SHAPES = %#x;\n", run_shapes);
     emit_kinds(text, "PLAIN_KINDS", kinds[PLAIN]);
     emit_kinds(text, "STEP_KINDS", kinds[GENERAL]);
     emit_variant_switch(text, &repertoire->variants);

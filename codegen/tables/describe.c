@@ -2,6 +2,7 @@
 
 #include "codegen/source/formulas.h"
 #include "ir/schedule/block_tiles.h"
+#include "ir/schedule/patches.h"
 
 #include <string.h>
 
@@ -96,6 +97,11 @@ static void describe_patch(const Step *step, const Tiling *tiling, DeviceStep *d
     device->stages = tiling->tile.stages;
     device->patch_chunks = patch_channels(step, &tiling->tile, tiling->splits) / LANES;
     device->by_patch_chunks = divisor_for(device->patch_chunks);
+    PatchLayout layout = patch_layout(step, tiling->tile.is_padded);
+    device->patch_row = (int)layout.row;
+    device->patch_image = (int)layout.image;
+    device->by_patch_row = divisor_for(layout.row);
+    device->by_patch_image = divisor_for(layout.image);
     device->input.row_pitch = (int)(patch_pixel_pitch(step) * storage_bytes(STORAGE_F16));
     if (step->kind == STEP_DEPTHWISE) {
         device->kind = STEP_MATMUL; // to the kernel, whatever runs as a variant
@@ -119,8 +125,12 @@ DeviceStep describe_step(const Program *program, int index, const Tiling *tiling
                          .fill = step->fill};
     describe_accesses(program, homes, index, &device);
     describe_tiling(step, tiling, &device);
-    if (tiling->tile.method == METHOD_RESIDENT || tiling->tile.method == METHOD_DIAGONAL)
+    if (method_has_patches(tiling->tile.method))
         describe_patch(step, tiling, &device);
+    if (tiling_run_shape(program, step, tiling)) {
+        device.runs_per_row = runs_per_row(step);
+        device.by_runs_per_row = divisor_for(device.runs_per_row);
+    }
     device.has_plain_epilogue = tiling_has_plain_epilogue(program, step, tiling);
     device.prefetches_weights = device.weights_are_constant && !tiling->is_streamed;
     describe_own_fields(step, &device);

@@ -13,6 +13,7 @@ enum {
     MAX_OPERANDS = 6,
     FORMULA_CONSTANTS = 16, // that may differ between steps which share a formula's code
     DEPTH_TILE = 64,        // a matrix product sums this many terms per pipeline stage
+    QUAD_COLUMNS = 32,      // a vector for each of the four lanes that share a row of an mma
     ATTENTION_KEYS = 32,    // that a warp takes at a time
     ATTENTION_COLUMNS = 64, // the widest tile of its values
     WIDE_WARP_COLUMNS = 32,
@@ -24,6 +25,12 @@ enum {
     PATCH_ZERO_BYTES = 256, // before a patch, read in place of padding
     DIAGONAL_TAPS = 10,     // that the diagonal method takes at a time
 };
+
+// A thread's run in a plain depthwise step: as many channels and outputs as leave room in its
+// registers for the weights and pixels. Each shape of window has a bit.
+#define RUN_CHANNELS(taps) ((taps) == 3 ? 4 : 2)
+#define RUN_OUTPUTS(stride) (4 / (stride))
+#define RUN_SHAPE(taps, stride) (1u << ((taps) + (stride)-4))
 
 typedef enum {
     STEP_MAP,        // the input's element

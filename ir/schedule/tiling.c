@@ -62,6 +62,8 @@ static Status check_tile(const Program *program, const Step *step, const Tiling 
     if (!method_serves(program, step, tile->method))
         return FAIL("the method %s cannot run this step; use %s", method_name(tile->method),
                     method_name(step->kind == STEP_MATMUL ? METHOD_GATHER : METHOD_VECTORS));
+    if (tile->rounds > 1 && !step_has_plain_epilogue(program, step))
+        return FAIL("this step's output or operands are laid out so that it takes 1 round");
     const char *fault = tile->method ? variant_fault(step, tile, tiling->splits, shape)
                                      : vector_tile_fault(step, tile, shape);
     return fault ? FAIL("%s", fault) : OK;
@@ -128,8 +130,28 @@ int64_t tiling_partial_bytes(const Step *step, const Tiling *tiling) {
     return (int64_t)tile_grid(step, tiling).tasks * tiling->tile.rows * tiling->tile.columns * 4;
 }
 
+bool step_has_runs(const Program *program, const Step *step) {
+    const StepWindow *across = &step->window[1];
+    return step->kind == STEP_DEPTHWISE && (across->taps == 3 || across->taps == 5) &&
+           step->window[0].taps == across->taps && across->stride <= 2 && across->dilation == 1 &&
+           step->extent[0] * step->extent[1] == 1 && !step->operand_count &&
+           step_has_plain_epilogue(program, step);
+}
+
+int runs_per_row(const Step *step) {
+    return (int)ceil_div(step->extent[WIDTH_AXIS], RUN_OUTPUTS(step->window[1].stride));
+}
+
+unsigned tiling_run_shape(const Program *program, const Step *step, const Tiling *tiling) {
+    return !tiling->tile.method && tiling->tile.columns <= MOST_RUN_COLUMNS &&
+                   step_has_runs(program, step)
+               ? RUN_SHAPE(step->window[1].taps, step->window[1].stride)
+               : 0;
+}
+
 bool tiling_has_plain_epilogue(const Program *program, const Step *step, const Tiling *tiling) {
-    return (tiling->tile.method || step->kind != STEP_DEPTHWISE) &&
+    return (tiling->tile.method || step->kind != STEP_DEPTHWISE ||
+            tiling_run_shape(program, step, tiling)) &&
            (step->kind != STEP_NORMALIZE || tiles_per_strip(step, tiling) == 1) &&
            step_has_plain_epilogue(program, step);
 }

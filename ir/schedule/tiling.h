@@ -50,5 +50,11 @@ int64_t tiling_split_depth(const Step *step, const Tiling *tiling);
 int tiling_shared_bytes(const Step *step, const Tiling *tiling, KernelShape shape);
 int64_t tiling_partial_bytes(const Step *step, const Tiling *tiling); // split-K's room in the arena
 
+// A depthwise step of a common shape is taken in runs: see codegen/device/plain/depthwise.cuh.
+enum { MOST_RUN_COLUMNS = 256 }; // so that the smallest block has a thread for each pair
+bool step_has_runs(const Program *program, const Step *step);
+int runs_per_row(const Step *step);
+unsigned tiling_run_shape(const Program *program, const Step *step, const Tiling *tiling); // or 0
+
 // Whether the task takes codegen/device/plain, or a product its plain_epilogue.cuh.
 bool tiling_has_plain_epilogue(const Program *program, const Step *step, const Tiling *tiling);

@@ -1,5 +1,6 @@
 #include "ir/schedule/variants.h"
 
+#include "ir/schedule/patches.h"
 #include "support/numbers.h"
 
 enum {
@@ -12,16 +13,18 @@ enum {
     MIN_STAGES = 2,
     MAX_GATHER_STAGES = 8,
     MAX_RING_STAGES = 64,
-    MAX_PATCH_TAPS = 15, // along one axis: a lane has a bit for each
+    MAX_DIRECT_ACCUMULATORS = 64,
+    MAX_DIRECT_WARP_ROWS = 32,
 };
 
 const char *method_name(TileMethod method) {
-    static const char *const names[METHOD_COUNT] = {"vectors", "gather", "resident", "diagonal"};
+    static const char *const names[METHOD_COUNT] = {"vectors", "gather", "resident", "diagonal",
+                                                    "direct"};
     return names[method];
 }
 
 bool variants_share_code(const Variant *a, const Variant *b) {
-    return a->method == b->method && a->rows == b->rows && a->columns == b->columns &&
+    return a->method == b->method && round_rows(a) == round_rows(b) && a->columns == b->columns &&
            a->warps_down == b->warps_down && a->warps_across == b->warps_across &&
            a->warps_deep == b->warps_deep && (a->method != METHOD_GATHER || a->stages == b->stages);
 }
@@ -37,45 +40,6 @@ static int64_t window_taps(const Step *step) {
     return (int64_t)step->window[0].taps * step->window[1].taps;
 }
 
-static int64_t window_reach(const StepWindow *window) {
-    return (int64_t)(window->taps - 1) * window->dilation;
-}
-
-int64_t patch_pixel_pitch(const Step *step) {
-    Step input = *step;
-    for (int i = 0; i < 2; i++)
-        input.extent[HEIGHT_AXIS + i] = step->window[i].input_extent;
-    return access_row_pitch(&input, &step->input);
-}
-
-// From a window's corner to the next one's, in input pixels: along a row, onto the next row, and
-// onto the next image.
-typedef struct {
-    int64_t along, next_row, next_image;
-} Strides;
-
-static Strides corner_strides(const Step *step) {
-    const StepWindow *down = &step->window[0], *across = &step->window[1];
-    int64_t width = across->input_extent, row = (step->extent[WIDTH_AXIS] - 1) * across->stride;
-    int64_t column = (step->extent[HEIGHT_AXIS] - 1) * down->stride * width;
-    return (Strides){across->stride, down->stride * width - row,
-                     down->input_extent * width - column - row};
-}
-
-// Every window touches the input, and none starts before the one that precedes it.
-static bool has_patches(const Program *program, const Step *step) {
-    for (int i = 0; i < 2; i++) {
-        const StepWindow *window = &step->window[i];
-        int64_t last = (step->extent[HEIGHT_AXIS + i] - 1) * window->stride - window->pad_before;
-        if (window->taps > MAX_PATCH_TAPS || window->pad_before < 0 ||
-            window->pad_before > window_reach(window) || last >= window->input_extent)
-            return false;
-    }
-    Strides strides = corner_strides(step);
-    return program->buffers.items[step->input.buffer].storage == STORAGE_F16 &&
-           strides.next_row >= 0 && strides.next_image >= 0 && patch_pixel_pitch(step) >= 0;
-}
-
 bool method_serves(const Program *program, const Step *step, TileMethod method) {
     switch (method) {
     case METHOD_GATHER: return step->kind == STEP_MATMUL;
@@ -87,26 +51,11 @@ bool method_serves(const Program *program, const Step *step, TileMethod method) 
     case METHOD_DIAGONAL:
         return step->kind == STEP_DEPTHWISE && step->extent[0] * step->extent[1] == 1 &&
                has_patches(program, step);
+    case METHOD_DIRECT:
+        return step->kind == STEP_MATMUL && step_weight_bytes(program, step) > 0 &&
+               step_has_plain_epilogue(program, step);
     default: return step->kind != STEP_MATMUL;
     }
-}
-
-// How often `rows` rows that start at a multiple of `rows` can pass a multiple of `period`.
-static int64_t most_crossings(int64_t rows, int64_t period) {
-    return (period - common_divisor(rows, period) + rows - 1) / period;
-}
-
-int64_t patch_pixels(const Step *step, int tile_rows) {
-    int64_t width = step->window[1].input_extent, images = step->extent[BATCH_RANK];
-    int64_t image_rows = step->extent[HEIGHT_AXIS] * step->extent[WIDTH_AXIS];
-    Strides strides = corner_strides(step);
-    int64_t span = (tile_rows - 1) * strides.along +
-                   most_crossings(tile_rows, step->extent[WIDTH_AXIS]) *
-                       max_i64(strides.next_row - strides.along, 0) +
-                   min_i64(most_crossings(tile_rows, image_rows), images - 1) *
-                       max_i64(strides.next_image - max_i64(strides.next_row, strides.along), 0);
-    span += window_reach(&step->window[0]) * width + window_reach(&step->window[1]) + 1;
-    return min_i64(span, images * step->window[0].input_extent * width);
 }
 
 int patch_channels(const Step *step, const Variant *variant, int splits) {
@@ -124,7 +73,17 @@ static bool is_power_of_two(int n) {
 }
 
 static int accumulators(const Variant *variant) {
-    return variant->rows * variant->columns / (32 * variant->warps_down * variant->warps_across);
+    return round_rows(variant) * variant->columns /
+           (32 * variant->warps_down * variant->warps_across);
+}
+
+bool variant_holds_vectors(const Variant *variant) {
+    return variant->warps_deep == 1 && variant->columns >= variant->warps_across * QUAD_COLUMNS;
+}
+
+bool variant_takes_rounds(const Variant *variant) {
+    return (variant->method == METHOD_DIRECT || variant->method == METHOD_DIAGONAL) &&
+           variant_holds_vectors(variant);
 }
 
 static bool side_is_valid(int side, int warps) {
@@ -137,7 +96,7 @@ static const char *layout_fault(const Variant *variant, KernelShape shape) {
     if (is_resident && (variant->warps_down != 1 || variant->rows % FRAGMENT ||
                         variant->rows < FRAGMENT || variant->rows > MAX_RESIDENT_ROWS))
         return "a resident tile has one warp down, and a multiple of 16 rows up to 128";
-    if ((!is_resident && !side_is_valid(variant->rows, variant->warps_down)) ||
+    if ((!is_resident && !side_is_valid(round_rows(variant), variant->warps_down)) ||
         !side_is_valid(variant->columns, variant->warps_across))
         return "a tile's sides are powers of two up to 256, with at least 16 for each warp";
     if (!side_is_valid(is_resident ? FRAGMENT * shape.warps : DEPTH_TILE, variant->warps_deep))
@@ -149,13 +108,29 @@ static const char *layout_fault(const Variant *variant, KernelShape shape) {
     if (variant->method == METHOD_DIAGONAL && (variant->warps_deep != 1 || variant->stages ||
                                                accumulators(variant) > MAX_DIAGONAL_ACCUMULATORS))
         return "a diagonal tile has one warp in depth, no stages, and 1024 elements a warp at most";
+    if (variant->method == METHOD_DIRECT &&
+        (!variant_holds_vectors(variant) || variant->stages ||
+         accumulators(variant) > MAX_DIRECT_ACCUMULATORS ||
+         round_rows(variant) > variant->warps_down * MAX_DIRECT_WARP_ROWS))
+        return "a direct tile has one warp in depth and no stages, and a warp takes at most 32 "
+               "rows, at least 32 columns and at most 2048 elements in a round";
     return NULL;
 }
 
 const char *variant_fault(const Step *step, const Variant *variant, int splits, KernelShape shape) {
     const char *fault = layout_fault(variant, shape);
-    if (fault || variant->method == METHOD_DIAGONAL)
+    if (fault)
         return fault;
+    if (variant->rounds > 1 && !variant_takes_rounds(variant))
+        return "only a direct or diagonal tile with 32 columns for each warp takes several rounds";
+    if (variant->rounds > MAX_ROUNDS || variant->rows != tile_rounds(variant) * round_rows(variant))
+        return "a tile takes up to 256 rounds, which share its rows equally";
+    if (variant->is_padded && !method_has_patches(variant->method))
+        return "only a resident or diagonal tile is padded";
+    if (variant->method == METHOD_DIAGONAL)
+        return NULL;
+    if (variant->method == METHOD_DIRECT)
+        return splits > 1 ? "a direct tile takes 1 split" : NULL;
     if (variant->method == METHOD_GATHER)
         return variant->stages < MIN_STAGES || variant->stages > MAX_GATHER_STAGES
                    ? "a pipeline has 2 to 8 stages"
@@ -170,7 +145,8 @@ const char *variant_fault(const Step *step, const Variant *variant, int splits, 
 
 // The finished sums are staged where the inputs were, one plane for each warp in depth.
 static int64_t staging_bytes(const Variant *variant) {
-    return (int64_t)variant->warps_deep * variant->rows * (variant->columns + STAGING_SKEW) * 4;
+    return (int64_t)variant->warps_deep * round_rows(variant) * (variant->columns + STAGING_SKEW) *
+           4;
 }
 
 static int64_t pipeline_bytes(const Variant *variant) {
@@ -182,13 +158,15 @@ static int64_t ring_stage_bytes(const Variant *variant) {
 }
 
 static int64_t patch_bytes(const Step *step, const Variant *variant, int splits) {
-    return PATCH_ZERO_BYTES +
-           patch_pixels(step, variant->rows) * (patch_channels(step, variant, splits) + LANES) * 2;
+    return PATCH_ZERO_BYTES + patch_pixels(step, variant->rows, variant->is_padded) *
+                                  (patch_channels(step, variant, splits) + LANES) * 2;
 }
 
 int64_t variant_shared_bytes(const Step *step, const Variant *variant, int splits) {
     if (variant->method == METHOD_GATHER)
         return max_i64(pipeline_bytes(variant), staging_bytes(variant));
+    if (variant->method == METHOD_DIRECT)
+        return ceil_div(step_depth(step), DEPTH_TILE) * variant->columns * LINE_BYTES;
     int64_t weights =
         variant->method == METHOD_RESIDENT
             ? variant->stages * ring_stage_bytes(variant)
@@ -204,17 +182,20 @@ bool fit_ring(const Step *step, int splits, int shared_bytes, Variant *variant) 
     return variant->stages >= min_i64(MIN_STAGES, max_i64(turns, 1));
 }
 
-// Sums, fragments (two sets where a warp takes several steps in depth), three words for each row
-// that a thread loads or reads, and the loop's own state.
+// Sums, two sets of fragments, three words for each row that a thread loads or reads, and the
+// loop's own state.
 static int variant_registers(const Variant *variant, KernelShape shape) {
-    enum { LOOP_REGISTERS = 48 };
+    enum { LOOP_REGISTERS = 48, DIRECT_REGISTERS = 56 };
     bool is_gather = variant->method == METHOD_GATHER;
     int warp_rows = variant->rows / variant->warps_down;
-    int fragments = (warp_rows + variant->columns / variant->warps_across) / 4;
-    int sets = is_gather && variant->warps_deep == DEPTH_TILE / FRAGMENT ? 1 : 2;
+    int warp_columns = variant->columns / variant->warps_across;
+    if (variant->method == METHOD_DIRECT) // a depth tile of inputs, the bias, and the residuals
+        return accumulators(variant) + warp_rows + 3 * warp_rows / 8 + warp_columns / 4 +
+               DIRECT_REGISTERS;
+    int fragments = (warp_rows + warp_columns) / 4;
     int own_rows = is_gather ? (int)ceil_div(variant->rows, kernel_threads(shape) / LANES)
                              : warp_rows / FRAGMENT;
-    return accumulators(variant) + sets * fragments + 3 * own_rows + LOOP_REGISTERS;
+    return accumulators(variant) + 2 * fragments + 3 * own_rows + LOOP_REGISTERS;
 }
 
 // Two stages cannot hide a load behind the arithmetic, and more than six hide nothing further.
@@ -232,10 +213,14 @@ Variants variant_catalogue(KernelShape shape, int registers, int shared_bytes, A
             for (int columns = FRAGMENT; columns <= MAX_TILE_SIDE; columns *= 2)
                 for (int down = 1; down <= shape.warps; down *= 2)
                     for (int across = 1; down * across <= shape.warps; across *= 2) {
-                        Variant variant = {
-                            rows, columns, down, across, shape.warps / (down * across), 0, method};
+                        Variant variant = {rows,
+                                           columns,
+                                           down,
+                                           across,
+                                           shape.warps / (down * across),
+                                           .method = method};
                         if (!layout_fault(&variant, shape) &&
-                            staging_bytes(&variant) <= shared_bytes &&
+                            (method == METHOD_DIRECT || staging_bytes(&variant) <= shared_bytes) &&
                             (method != METHOD_GATHER || fit_pipeline(&variant, shared_bytes)) &&
                             variant_registers(&variant, shape) <= registers)
                             PUSH(arena, &variants, variant);

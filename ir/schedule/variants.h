@@ -17,10 +17,15 @@ typedef enum {
     METHOD_GATHER,   // any product: windows and weights stream through the block's pipeline
     METHOD_RESIDENT, // a product whose input fits in shared memory; each warp streams its weights
     METHOD_DIAGONAL, // depthwise convolution
+    METHOD_DIRECT,   // a product whose weights fit in shared memory; inputs go to registers
     METHOD_COUNT,
 } TileMethod;
 
 const char *method_name(TileMethod method);
+
+static inline bool method_has_patches(TileMethod method) {
+    return method == METHOD_RESIDENT || method == METHOD_DIAGONAL;
+}
 
 // What selects one instance of the tile code's templates.
 typedef struct {
@@ -28,7 +33,24 @@ typedef struct {
     int warps_down, warps_across, warps_deep;
     int stages; // the resident method reads this at run time, so there it selects no code
     TileMethod method;
+    // These are read at run time too.
+    int rounds;     // in which the warps take the rows; 0 counts as 1
+    bool is_padded; // of a patch: see patches.h
 } Variant;
+
+enum { MAX_ROUNDS = 256 };
+
+static inline int tile_rounds(const Variant *variant) {
+    return variant->rounds > 1 ? variant->rounds : 1;
+}
+
+static inline int round_rows(const Variant *variant) {
+    return variant->rows / tile_rounds(variant);
+}
+
+// Whether a plain epilogue takes the sums from registers, and whether it may do so many times.
+bool variant_holds_vectors(const Variant *variant);
+bool variant_takes_rounds(const Variant *variant);
 
 typedef ARRAY(Variant) Variants;
 
@@ -43,10 +65,7 @@ const char *variant_fault(const Step *step, const Variant *variant, int splits, 
 
 int64_t variant_shared_bytes(const Step *step, const Variant *variant, int splits);
 
-// The most pixels in a tile's patch, and the channels that it holds of each.
-int64_t patch_pixels(const Step *step, int tile_rows);
-int patch_channels(const Step *step, const Variant *variant, int splits);
-int64_t patch_pixel_pitch(const Step *step); // in elements; -1 where pixels are not evenly spaced
+int patch_channels(const Step *step, const Variant *variant, int splits); // of each pixel
 
 // How many depth tiles the busiest warp of a resident tile takes.
 int resident_turns(const Step *step, const Variant *variant, int splits);

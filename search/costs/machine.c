@@ -11,7 +11,8 @@ static const double L2_SHARE = 0.6;
 
 const char *technique_name(Technique technique) {
     static const char *const names[TECHNIQUE_COUNT] = {"order",    "tilings",  "shapes", "learning",
-                                                       "resident", "diagonal", "splits", "bands"};
+                                                       "resident", "diagonal", "splits", "bands",
+                                                       "direct",   "runs"};
     return names[technique];
 }
 

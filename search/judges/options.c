@@ -1,6 +1,7 @@
 #include "search/judges/options.h"
 
 #include "ir/schedule/block_tiles.h"
+#include "ir/schedule/patches.h"
 #include "ir/schedule/schedule.h"
 #include "support/numbers.h"
 
@@ -151,6 +152,45 @@ static void try_splits(Gatherer *gatherer, Variant tile) {
     }
 }
 
+// Powers of two, and as many as make one task for each SM and for each block.
+static void try_rounds(Gatherer *gatherer, Variant tile) {
+    enum { MOST_TRIED_ROUNDS = 32 };
+    const Step *step = gatherer->step;
+    tile.is_padded = method_has_patches(tile.method) && patch_needs_padding(step);
+    try_splits(gatherer, tile);
+    if (!variant_takes_rounds(&tile) || !step_has_plain_epilogue(gatherer->machine->program, step))
+        return;
+    TileGrid grid = tile_grid(step, &(Tiling){tile, .splits = 1, .strips_per_band = 1});
+    int64_t across = grid.tasks / grid.strips_per_batch, sms = gatherer->machine->sm_count;
+    int64_t by_sm = ceil_div(grid.strips_per_batch, max_i64(sms / across, 1));
+    int64_t by_block =
+        ceil_div(grid.strips_per_batch, max_i64(sms * gatherer->shape.blocks_per_sm / across, 1));
+    for (int rounds = 2; rounds <= min_i64(grid.strips_per_batch, MOST_TRIED_ROUNDS); rounds++) {
+        Variant longer = tile;
+        longer.rows *= longer.rounds = rounds;
+        if (!(rounds & (rounds - 1)) || rounds == by_sm || rounds == by_block)
+            try_splits(gatherer, longer);
+    }
+}
+
+// Whole runs, or whole rows of an image where those end in part of a run.
+static void try_run_tiles(Gatherer *gatherer) {
+    static const double rounds[] = {0.25, 0.5, 1, 2, 3, 4, 6, 8, 12, 16};
+    const Step *step = gatherer->step;
+    const int64_t width = step->extent[WIDTH_AXIS], outputs = RUN_OUTPUTS(step->window[1].stride);
+    const int64_t across = ceil_div(step_stored_columns(step), LANES);
+    for (int64_t limit = 1; limit <= MOST_RUN_COLUMNS / LANES && limit < 2 * across; limit *= 2) {
+        int columns = LANES * (int)ceil_div(across, ceil_div(across, limit));
+        int slots = kernel_threads(gatherer->shape) * RUN_CHANNELS(step->window[1].taps) / columns;
+        for (int i = 0; i < COUNT_OF(rounds); i++) {
+            int64_t runs = (int64_t)(slots * rounds[i]), whole_rows = runs / runs_per_row(step);
+            int64_t rows = width % outputs && whole_rows ? whole_rows * width : runs * outputs;
+            try_splits(gatherer,
+                       (Variant){(int)min_i64(rows, step_rows(step)), columns, .rounds = 0});
+        }
+    }
+}
+
 static void try_vector_tiles(Gatherer *gatherer) {
     enum { MOST_PASSES = 32 };
     const Step *step = gatherer->step;
@@ -180,14 +220,18 @@ static void add_options(Gatherer *gatherer, const Variants *variants) {
         serves[method] = method_serves(machine->program, gatherer->step, method);
     serves[METHOD_RESIDENT] &= !machine_lacks(machine, TECHNIQUE_RESIDENT);
     serves[METHOD_DIAGONAL] &= !machine_lacks(machine, TECHNIQUE_DIAGONAL);
+    serves[METHOD_DIRECT] &= !machine_lacks(machine, TECHNIQUE_DIRECT);
     gatherer->first_rival = gatherer->options->count;
-    if (serves[METHOD_VECTORS])
+    if (step_has_runs(machine->program, gatherer->step)) {
+        if (!machine_lacks(machine, TECHNIQUE_RUNS) || !serves[METHOD_DIAGONAL])
+            try_run_tiles(gatherer);
+    } else if (serves[METHOD_VECTORS])
         (has_block_tile(gatherer->step) ? try_block_tiles : try_vector_tiles)(gatherer);
     FOR_EACH (Variant, variant, *variants) {
         // One kernel holds few variants, so a beaten one may still be the best at hand.
         gatherer->first_rival = gatherer->options->count;
         if (serves[variant->method])
-            try_splits(gatherer, *variant);
+            try_rounds(gatherer, *variant);
     }
 }
 

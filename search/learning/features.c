@@ -33,8 +33,9 @@ Features task_features(const Machine *machine, const Step *step, const TileOptio
         step->window[0].taps * step->window[1].taps, step->window[1].stride, step->operand_count,
         formula_cost(step), vector_accesses(step) & 3, (double)step->extent[COLUMN_AXIS],
         // The tiling.
-        tile->method, tile->rows, tile->columns, tile->warps_down, tile->warps_deep, tile->stages,
-        option->tiling.splits, (double)tile->rows * tile->columns / kernel_threads(option->shape),
+        tile->method, tile->rows, tile->columns, tile->warps_down, tile->warps_deep,
+        tile->stages ? tile->stages : tile_rounds(tile), option->tiling.splits,
+        (double)tile->rows * tile->columns / kernel_threads(option->shape),
         // Its neighbours: its own step's other tasks, the other blocks of its SM, the other models.
         (double)option->grid.tasks / machine->sm_count, option->grid.strips, option->shape.warps,
         option->shape.blocks_per_sm, machine->program->models.count,
@@ -56,7 +57,7 @@ const char *task_key(const Machine *machine, const Step *step, const TileOption 
                         "%s %" PRId64 "x%" PRId64 "x%" PRId64 " width %" PRId64
                         " taps %dx%d strides %dx%d dilations %dx%d "
                         "operands %d formula %d vectors %d bytes %dx%d: %s %dx%d warps %dx%dx%d "
-                        "stages %d splits %d in %dx%d",
+                        "stages %d rounds %d splits %d in %dx%d",
                         step_kind_name(step->kind), step_rows(step), step->extent[COLUMN_AXIS],
                         step_depth(step), step->extent[WIDTH_AXIS], window[0].taps, window[1].taps,
                         window[0].stride, window[1].stride, window[0].dilation, window[1].dilation,
@@ -64,6 +65,6 @@ const char *task_key(const Machine *machine, const Step *step, const TileOption 
                         storage_bytes(machine->program->buffers.items[step->input.buffer].storage),
                         storage_bytes(machine->program->buffers.items[step->output.buffer].storage),
                         method_name(tile->method), tile->rows, tile->columns, tile->warps_down,
-                        tile->warps_across, tile->warps_deep, tile->stages, option->tiling.splits,
-                        option->shape.warps, option->shape.blocks_per_sm);
+                        tile->warps_across, tile->warps_deep, tile->stages, tile_rounds(tile),
+                        option->tiling.splits, option->shape.warps, option->shape.blocks_per_sm);
 }

@@ -6,10 +6,11 @@
 #include "codegen/device/products/patch.cuh"
 
 template <int ROWS, int COLUMNS, int WARPS_DOWN, int WARPS_ACROSS> struct DiagonalTile {
-    using Warp = WarpTile<ROWS, COLUMNS, WARPS_DOWN, WARPS_ACROSS, 1>;
+    using Warp = WarpTile<ROWS, COLUMNS, WARPS_DOWN, WARPS_ACROSS, 1, false>;
+    static constexpr bool TAKES_ROUNDS = Warp::HOLDS_VECTORS; // staging would overwrite the patch
     static constexpr int CHUNKS = COLUMNS / LANES, TAP_BYTES = COLUMNS * 2;
     const int taps, padded_taps;
-    const Patch<Warp> patch;
+    Patch<Warp> patch;
 
     // The workspace holds the weights, tap by tap, and then the patch.
     DEVICE DiagonalTile(const Job &job)
@@ -30,11 +31,11 @@ template <int ROWS, int COLUMNS, int WARPS_DOWN, int WARPS_ACROSS> struct Diagon
                 tap < real_taps, true);
     }
 
-    DEVICE void load_inputs() const {
-        patch.load();
+    DEVICE void load_inputs(const Job &job) const {
+        patch.template load_fixed<CHUNKS>(job.step);
     }
 
-    DEVICE void multiply(Warp &warp) const {
+    DEVICE void multiply(const Job &job, Warp &warp, int first_row) {
         // All eight rows of a weight matrix are the same, and a lane keeps what is on the diagonal.
         const int lane = Warp::lane();
         const unsigned diagonal = lane / 8 != lane % 4 ? 0 : lane / 4 % 2 ? 0xffff0000 : 0xffff;
@@ -52,9 +53,13 @@ template <int ROWS, int COLUMNS, int WARPS_DOWN, int WARPS_ACROSS> struct Diagon
                     rows[pair][m] = patch.row(m, tap);
             }
         };
+        if (first_row)
+            patch.aim(job, first_row, Warp::first_column() * 2);
         find_rows(0);
-        wait_for_copies<0>();
-        __syncthreads(); // the patch has landed
+        if (!first_row) {
+            wait_for_copies<0>();
+            __syncthreads(); // the patch has landed
+        }
 #pragma unroll 1
         for (int next_tap = DIAGONAL_TAPS;; next_tap += DIAGONAL_TAPS) {
 #pragma unroll

@@ -3,6 +3,7 @@
 //
 // Pixels are numbered through the whole input, and a patch is a range of those numbers. A spare
 // chunk follows the pixels of each stride, which puts eight windows in a row on different banks.
+// Unused numbers after each row and image keep that so where the eight run on to the next.
 // A lane whose tap falls in the padding reads the zeros before the patch, on the same banks.
 #pragma once
 
@@ -18,12 +19,14 @@ template <class Warp> struct Patch {
     unsigned zeros;
     unsigned corners[Warp::DOWN], outside[Warp::DOWN]; // of the windows that this lane reads
     Address source;
-    int chunk_count, chunks_per_pixel, stride_shift, channels_left, pixel_stride;
+    int first_pixel, pixel_count, chunks_per_pixel, channels_left, pixel_stride;
+    int stride_shift, pitch;
+    bool is_padded;
     int taps_across, step_down, step_across;
     Divisor by_chunks_per_pixel, by_taps_across;
 
     static DEVICE int pixel_number(const DeviceStep &step, int image, int y, int x) {
-        return (image * step.window[0].input_extent + y) * step.window[1].input_extent + x;
+        return image * step.patch_image + y * step.patch_row + x;
     }
 
     // The first pixel of a window that is not padding, and the one after its last.
@@ -42,22 +45,25 @@ template <class Warp> struct Patch {
     DEVICE Patch(const Job &job, unsigned at, int first_channel, unsigned lane_offset)
         : zeros(at), chunks_per_pixel(job.step.patch_chunks),
           channels_left(job.step.channels - first_channel), pixel_stride(job.step.input.row_pitch),
+          is_padded(job.step.patch_image !=
+                    job.step.window[0].input_extent * job.step.window[1].input_extent),
           taps_across(job.step.window[1].taps), by_chunks_per_pixel(job.step.by_patch_chunks),
           by_taps_across(job.step.by_taps_across) {
         const DeviceStep &step = job.step;
         const StepWindow down = step.window[0], across = step.window[1];
         // Each pixel counts its share of the spare chunk, and addresses are then rounded down.
         stride_shift = across.stride % 2 ? 0 : 1;
-        const int pitch = chunks_per_pixel * CHUNK_BYTES + (CHUNK_BYTES >> stride_shift);
+        pitch = chunks_per_pixel * CHUNK_BYTES + (CHUNK_BYTES >> stride_shift);
         step_across = across.dilation * pitch;
-        step_down = down.dilation * across.input_extent * pitch;
+        step_down = down.dilation * step.patch_row * pitch;
 
         // No pixel before or after those that are used: it may not be ready. Where padding cuts the
         // windows short, the next row's first may start earlier, and the row before's last end
         // later.
         const int first_row = job.task.row_in_batch, last_row = first_row + job.task.row_count - 1;
         const Corner first(step, first_row), last(step, last_row);
-        int first_pixel = start_of(step, first), end_pixel = end_of(step, last);
+        first_pixel = start_of(step, first);
+        int end_pixel = end_of(step, last);
         if (first.top < 0) {
             const Corner next(step, min(first_row - first.x + step.extent[WIDTH_AXIS], last_row));
             first_pixel = min(first_pixel, start_of(step, next));
@@ -65,14 +71,22 @@ template <class Warp> struct Patch {
         if (last.top + (down.taps - 1) * down.dilation >= down.input_extent)
             end_pixel =
                 max(end_pixel, end_of(step, Corner(step, max(last_row - last.x - 1, first_row))));
-        chunk_count = (end_pixel - first_pixel) * chunks_per_pixel;
+        pixel_count = end_pixel - first_pixel;
         source = address_of_item(batch_address(step.input, job.task) + first_channel * 2,
                                  first_pixel, pixel_stride);
+        aim(job, 0, lane_offset);
+        if (threadIdx.x < PATCH_ZERO_BYTES / CHUNK_BYTES)
+            store_shared_16(zeros + threadIdx.x * CHUNK_BYTES, {0, 0, 0, 0});
+    }
 
+    // At the round that starts `first_row` into the task.
+    DEVICE void aim(const Job &job, int first_row, unsigned lane_offset) {
+        const DeviceStep &step = job.step;
+        const StepWindow down = step.window[0], across = step.window[1];
         int ys[Warp::DOWN], xs[Warp::DOWN];
 #pragma unroll
         for (int m = 0; m < Warp::DOWN; m++) {
-            const int row = Warp::first_row() + m * 16 + Warp::lane() % 16;
+            const int row = first_row + Warp::first_row() + m * 16 + Warp::lane() % 16;
             const Corner corner(step, job.task.row_in_batch + row);
             corners[m] =
                 zeros + PATCH_ZERO_BYTES + lane_offset +
@@ -83,8 +97,6 @@ template <class Warp> struct Patch {
         }
         if (down.taps * across.taps > 1)
             mark_padding(down, across, ys, xs);
-        if (threadIdx.x < PATCH_ZERO_BYTES / CHUNK_BYTES)
-            store_shared_16(zeros + threadIdx.x * CHUNK_BYTES, {0, 0, 0, 0});
     }
 
     DEVICE void mark_padding(StepWindow down, StepWindow across, int *ys, int *xs) {
@@ -100,22 +112,65 @@ template <class Warp> struct Patch {
         }
     }
 
-    DEVICE void load() const {
+    // `pixel` counts from the patch's first.
+    template <bool IS_PADDED> DEVICE void copy(const DeviceStep &step, int pixel, int chunk) const {
+        const unsigned to =
+            zeros + PATCH_ZERO_BYTES + chunk * CHUNK_BYTES + (pixel * pitch & -CHUNK_BYTES);
+        bool exists = pixel < pixel_count;
+        if (IS_PADDED) {
+            const int height = step.window[0].input_extent, width = step.window[1].input_extent;
+            int image = first_pixel + pixel, y = peel(image, step.patch_image, step.by_patch_image);
+            const int x = peel(y, step.patch_row, step.by_patch_row);
+            exists &= (y < height) & (x < width);
+            pixel = (image * height + y) * width + x - first_pixel;
+        }
+        copy_async(
+            to, address_of_item(address_of_item(source, chunk, CHUNK_BYTES), pixel, pixel_stride),
+            chunk * LANES < channels_left, exists);
+    }
+
+    // `place` gives this thread's pixel and chunk, once the block has copied so many chunks.
+    template <class Place> DEVICE void load(const DeviceStep &step, int end, Place place) const {
         constexpr int IN_FLIGHT = 4;
+        if (is_padded) {
 #pragma unroll 1
-        for (int first = threadIdx.x; first < chunk_count; first += IN_FLIGHT * Warp::THREADS) {
-#pragma unroll
-            for (int i = 0; i < IN_FLIGHT; i++) {
-                const int index = first + i * Warp::THREADS;
-                int pixel = index, chunk = peel(pixel, chunks_per_pixel, by_chunks_per_pixel);
-                copy_async(zeros + PATCH_ZERO_BYTES +
-                               (index + (pixel >> stride_shift)) * CHUNK_BYTES,
-                           address_of_item(address_of_item(source, pixel, pixel_stride), chunk,
-                                           CHUNK_BYTES),
-                           chunk * LANES < channels_left, index < chunk_count);
+            for (int first = 0; first < end; first += 2 * Warp::THREADS) {
+                UNROLLED (i, 2) {
+                    const int2 at = place(first + i * Warp::THREADS);
+                    copy<true>(step, at.x, at.y);
+                }
+            }
+        } else {
+#pragma unroll 1
+            for (int first = 0; first < end; first += IN_FLIGHT * Warp::THREADS) {
+                UNROLLED (i, IN_FLIGHT) {
+                    const int2 at = place(first + i * Warp::THREADS);
+                    copy<false>(step, at.x, at.y);
+                }
             }
         }
         commit_copies();
+    }
+
+    DEVICE void load_any(const DeviceStep &step) const {
+        load(step, pixel_count * chunks_per_pixel - threadIdx.x, [&](int first) {
+            int pixel = first + threadIdx.x;
+            const int chunk = peel(pixel, chunks_per_pixel, by_chunks_per_pixel);
+            return int2{pixel, chunk};
+        });
+    }
+
+    // Eight lanes that copy several narrow pixels take them CHUNKS strides apart, where their banks
+    // do not overlap.
+    template <int CHUNKS> DEVICE void load_fixed(const DeviceStep &step) const {
+        constexpr int SHARING = CHUNKS < CHUNKS_PER_LINE ? CHUNKS_PER_LINE / CHUNKS : 1;
+        const unsigned slot = threadIdx.x / CHUNKS, apart = CHUNKS << stride_shift;
+        const int pixel = SHARING == 1 ? slot
+                                       : (slot & -(SHARING * apart)) + slot % SHARING * apart +
+                                             (slot / SHARING & (apart - 1));
+        load(step, (pixel_count - pixel) * CHUNKS, [&](unsigned first) {
+            return int2{int(pixel + first / CHUNKS), int(threadIdx.x % CHUNKS)};
+        });
     }
 
     DEVICE Tap tap(int number) const {

@@ -6,39 +6,65 @@
 #include "codegen/device/products/warp_tile.cuh"
 #include "codegen/device/staging.cuh"
 
-template <class Kernel, class Warp> struct PlainEpilogue {
-    // A thread takes one vector in every PASS-th row, BATCH of them at a time.
-    static constexpr int ACROSS = Warp::COLUMNS / LANES, PASS = Warp::THREADS / ACROSS;
-    static constexpr int VECTORS = (Warp::ROWS + PASS - 1) / PASS;
+template <class Kernel, class Warp, bool MAY_SPLIT> struct PlainEpilogue {
+    // A thread takes ALONG vectors, QUAD_COLUMNS apart, in every PASS-th row: those that it holds,
+    // or else one from shared memory. It finishes BATCH of them at a time.
+    static constexpr bool IS_HELD = Warp::HOLDS_VECTORS;
+    static constexpr int ACROSS = Warp::COLUMNS / LANES, ALONG = IS_HELD ? Warp::ACROSS / 2 : 1;
+    static constexpr int PASS = IS_HELD ? 8 : Warp::THREADS / ACROSS;
+    static constexpr int VECTORS =
+        IS_HELD ? 2 * Warp::DOWN * ALONG : (Warp::ROWS + PASS - 1) / PASS;
     static constexpr int BATCH = VECTORS < 2 ? 1 : 2, AHEAD = VECTORS < 4 ? VECTORS : 4;
     Address output, residual;
-    int output_step, residual_step;
-    int rows, residual_rows; // from this thread's first
+    int output_pitch, residual_pitch;
+    int rows, columns; // from this thread's first
+    bool has_residual;
     uint4 residuals[4];
 
     DEVICE void prepare(const Job &job, bool is_plain) {
         const DeviceStep &step = job.step;
-        const int row = threadIdx.x / ACROSS,
-                  column = job.task.first_column + threadIdx.x % ACROSS * LANES;
-        rows = is_plain & (columns_from(step, column) > 0) ? job.task.row_count - row : 0;
-        residual_rows = step.operand_count ? rows : 0;
+        const int row = IS_HELD ? Warp::first_row() + Warp::lane() / 4 : threadIdx.x / ACROSS;
+        const int column =
+            job.task.first_column + (IS_HELD ? Warp::first_column() + Warp::lane() % 4 * LANES
+                                             : threadIdx.x % ACROSS * LANES);
+        columns = columns_from(step, column);
+        rows = is_plain & (columns > 0) ? job.task.row_count - row : 0;
+        has_residual = Kernel::HAS_RESIDUALS && is_plain && step.operand_count;
+        output_pitch = step.output.row_pitch;
+        residual_pitch = step.operands[0].row_pitch;
         output = address_of_item(batch_address(step.output, job.task) + column * 2,
-                                 job.task.row_in_batch + row, step.output.row_pitch);
+                                 job.task.row_in_batch + row, output_pitch);
         residual = address_of_item(batch_address(step.operands[0], job.task) + column * 2,
-                                   job.task.row_in_batch + row, step.operands[0].row_pitch);
-        output_step = PASS * step.output.row_pitch;
-        residual_step = PASS * step.operands[0].row_pitch;
+                                   job.task.row_in_batch + row, residual_pitch);
+    }
+
+    DEVICE void start_next_round() {
+        rows -= Warp::ROWS;
+        output = address_of_item(output, Warp::ROWS, output_pitch);
+        residual = address_of_item(residual, Warp::ROWS, residual_pitch);
+    }
+
+    DEVICE int count(int vector) const {
+        return columns - vector % ALONG * QUAD_COLUMNS;
+    }
+    DEVICE bool exists(int vector) const {
+        return (vector / ALONG * PASS < rows) & (vector % ALONG == 0 || count(vector) > 0);
+    }
+    static DEVICE Address place(Address first, int vector, int pitch) {
+        return address_of_item(first, vector / ALONG * PASS, pitch) +
+               vector % ALONG * QUAD_COLUMNS * 2;
     }
 
     DEVICE uint4 load_residual(int vector) const {
-        return load_16_if(vector * PASS < residual_rows,
-                          address_of_item(residual, vector, residual_step));
+        return load_16_if(has_residual & exists(vector), place(residual, vector, residual_pitch));
     }
 
     DEVICE void load_first_residuals() {
-#pragma unroll
-        for (int i = 0; i < 4; i++)
-            residuals[i] = i < AHEAD ? load_residual(i) : uint4{};
+        UNROLLED (i, 4)
+            residuals[i] = {};
+        if (has_residual)
+            UNROLLED (i, AHEAD)
+                residuals[i] = load_residual(i);
     }
 
     static DEVICE float *staged(int vector) {
@@ -48,7 +74,9 @@ template <class Kernel, class Warp> struct PlainEpilogue {
                threadIdx.x % ACROSS * LANES;
     }
 
-    static DEVICE Vector own_sum(int vector) {
+    static DEVICE Vector own_sum(const Warp &warp, int vector) {
+        if constexpr (IS_HELD)
+            return warp.held(vector / ALONG, vector % ALONG);
         const int swap = Warp::half_swap(threadIdx.x / ACROSS, threadIdx.x % ACROSS);
         const float *low = staged(vector) + swap, *high = staged(vector) + (swap ^ LANES / 2);
         Vector sum = from_floats(*(const uint4 *)low, *(const uint4 *)high);
@@ -59,50 +87,61 @@ template <class Kernel, class Warp> struct PlainEpilogue {
         return sum;
     }
 
-    DEVICE void finish(const Job &job, unsigned *counters) {
-        const DeviceStep &step = job.step;
-        const int splits = Kernel::HAS_SPLITS ? step.splits : 1, formula = step.formula;
-        const int count = columns_from(step, job.task.first_column + threadIdx.x % ACROSS * LANES);
+    DEVICE void finish_batch(const DeviceStep &step, int first, Vector (&sums)[BATCH]) {
+        Vector operands[BATCH];
+        UNROLLED (i, BATCH) {
+            const bool is_traded = IS_HELD && !Warp::IS_DEALT && has_residual;
+            operands[i] = from_halves(is_traded ? Warp::trade(residuals[i]) : residuals[i]);
+            residuals[i] = residuals[i + 2];
+            if (VECTORS > AHEAD && first + AHEAD < VECTORS && has_residual)
+                residuals[i + 2] = load_residual(first + i + AHEAD);
+        }
+        Kernel::template apply_plain_formula<BATCH>(step.formula, step.constants, sums, operands);
+        uint4 halves[BATCH];
+        UNROLLED (i, BATCH)
+            halves[i] = Warp::trade(to_halves(sums[i]));
+        if (Kernel::HAS_PART_VECTORS && columns % LANES)
+            UNROLLED (i, BATCH)
+                zero_past(halves[i], count(first + i));
+        UNROLLED (i, BATCH)
+            store_16_if(exists(first + i), place(output, first + i, output_pitch), halves[i]);
+    }
+
+    DEVICE void finish(const Job &job, const Warp &warp, unsigned *counters) {
+        const int splits = MAY_SPLIT && Kernel::HAS_SPLITS ? job.step.splits : 1;
         const Partials partials(job, Warp::ROWS * ACROSS);
         if (splits > 1) {
-#pragma unroll 2
+#pragma unroll(IS_HELD ? VECTORS : 2)
             for (int i = 0; i < VECTORS; i++) {
-                if (i * PASS < rows)
-                    partials.store(job.task.split, threadIdx.x + i * Warp::THREADS, own_sum(i));
+                if (i / ALONG * PASS < rows)
+                    partials.store(job.task.split, threadIdx.x + i * Warp::THREADS,
+                                   own_sum(warp, i));
             }
             if (!is_last_split(job, counters))
                 return;
         }
-
+        if (IS_HELD && splits == 1) { // unrolled, since registers cannot be indexed
+#pragma unroll
+            for (int first = 0; first < VECTORS; first += BATCH) {
+                Vector sums[BATCH];
+                UNROLLED (i, BATCH)
+                    sums[i] = own_sum(warp, first + i);
+                finish_batch(job.step, first, sums);
+            }
+            return;
+        }
 #pragma unroll 1
         for (int first = 0; first < VECTORS; first += BATCH) {
-            Vector sums[BATCH], operands[BATCH];
-            if (splits > 1) {
-                const int wanted = (rows + PASS - 1) / PASS - first;
+            Vector sums[BATCH];
+            if (IS_HELD || splits > 1) {
+                const int wanted = (rows + PASS - 1) / PASS * ALONG - first;
                 partials.add_up<Warp::THREADS>(splits, threadIdx.x + first * Warp::THREADS, wanted,
                                                sums);
             } else {
-#pragma unroll
-                for (int i = 0; i < BATCH; i++)
-                    sums[i] = own_sum(first + i);
+                UNROLLED (i, BATCH)
+                    sums[i] = own_sum(warp, first + i);
             }
-#pragma unroll
-            for (int i = 0; i < BATCH; i++) {
-                operands[i] = from_halves(residuals[i]);
-                residuals[i] = residuals[i + 2];
-                if (VECTORS > AHEAD)
-                    residuals[i + 2] = load_residual(first + i + AHEAD);
-            }
-            Kernel::template apply_plain_formula<BATCH>(formula, step.constants, sums, operands);
-            if (count < LANES) {
-#pragma unroll
-                for (int i = 0; i < BATCH; i++)
-                    zero_past(sums[i], count);
-            }
-#pragma unroll
-            for (int i = 0; i < BATCH; i++)
-                store_16_if((first + i) * PASS < rows,
-                            address_of_item(output, first + i, output_step), to_halves(sums[i]));
+            finish_batch(job.step, first, sums);
         }
     }
 };

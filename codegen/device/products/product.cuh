@@ -3,6 +3,7 @@
 #pragma once
 
 #include "codegen/device/products/diagonal.cuh"
+#include "codegen/device/products/direct.cuh"
 #include "codegen/device/products/gather.cuh"
 #include "codegen/device/products/plain_epilogue.cuh"
 #include "codegen/device/products/resident.cuh"
@@ -18,32 +19,42 @@ DEVICE bool multiply_tile(const Job &job, Turn &turn) {
     using Warp = typename Tile::Warp;
     // With larger sums, the epilogue's registers are needed by the main loop.
     constexpr bool HAS_SPARE_REGISTERS =
+        Tile::TAKES_ROUNDS ||
         Warp::DOWN * Warp::ACROSS <= (Kernel::THREADS * Kernel::BLOCKS_PER_SM <= 256   ? 8
                                       : Kernel::THREADS * Kernel::BLOCKS_PER_SM <= 384 ? 4
                                                                                        : 2);
     Warp warp(job);
-    const Tile tile(job);
-    PlainEpilogue<Kernel, Warp> epilogue;
+    Tile tile(job);
+    PlainEpilogue<Kernel, Warp, !Tile::TAKES_ROUNDS> epilogue;
     if (HAS_SPARE_REGISTERS)
         epilogue.prepare(job, is_plain<Kernel>(job.step));
     if (!turn.wait_for_inputs())
         return false;
 
-    tile.load_inputs();
-    if (HAS_SPARE_REGISTERS)
-        epilogue.load_first_residuals();
-    warp.start_from_bias();
-    tile.multiply(warp);
-    if (!HAS_SPARE_REGISTERS) {
-        epilogue.prepare(job, is_plain<Kernel>(job.step));
-        epilogue.load_first_residuals();
-    }
-    turn.begin_epilogue();
+    tile.load_inputs(job);
+#pragma unroll 1
+    for (int first_row = 0;; first_row += Warp::ROWS) {
+        if (HAS_SPARE_REGISTERS)
+            epilogue.load_first_residuals();
+        warp.start_from_bias();
+        tile.multiply(job, warp, first_row);
+        if (!HAS_SPARE_REGISTERS) {
+            epilogue.prepare(job, is_plain<Kernel>(job.step));
+            epilogue.load_first_residuals();
+        }
+        const bool is_last = !Tile::TAKES_ROUNDS || first_row + Warp::ROWS >= job.task.row_count;
+        if (is_last)
+            turn.begin_epilogue();
 
-    __syncthreads(); // the sums overwrite the inputs
-    warp.stage_sums(is_plain<Kernel>(job.step));
-    __syncthreads();
-    if (is_plain<Kernel>(job.step))
-        epilogue.finish(job, turn.counters());
-    return true;
+        if (!Warp::HOLDS_VECTORS || !is_plain<Kernel>(job.step)) {
+            __syncthreads(); // the sums overwrite the inputs
+            warp.stage_sums(!Warp::HOLDS_VECTORS && is_plain<Kernel>(job.step));
+            __syncthreads();
+        }
+        if (is_plain<Kernel>(job.step))
+            epilogue.finish(job, warp, turn.counters());
+        if (is_last)
+            return true;
+        epilogue.start_next_round();
+    }
 }

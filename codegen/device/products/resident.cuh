@@ -10,6 +10,7 @@
 
 template <int ROWS, int COLUMNS, int WARPS_ACROSS, int WARPS_DEEP> struct ResidentTile {
     using Warp = WarpTile<ROWS, COLUMNS, 1, WARPS_ACROSS, WARPS_DEEP>;
+    static constexpr bool TAKES_ROUNDS = false;
     static constexpr int LINES = COLUMNS / WARPS_ACROSS, STAGE_BYTES = LINES * LINE_BYTES;
     static constexpr int LINES_PER_COPY = 32 / CHUNKS_PER_LINE;
 
@@ -31,9 +32,9 @@ template <int ROWS, int COLUMNS, int WARPS_ACROSS, int WARPS_DEEP> struct Reside
                 job.task.split * job.step.patch_chunks * LANES, Warp::lane() / 16 * CHUNK_BYTES) {
         const int column = job.task.first_column + Warp::first_column();
         weights = address_of_item(batch_address(job.step.second, job.task) + column * LINE_BYTES +
-                                      Warp::lane() * CHUNK_BYTES,
+                                      own_offset(),
                                   job.task.split * tiles_per_tap, tile_stride);
-        columns_left = columns_from(job.step, column) - Warp::lane() / CHUNKS_PER_LINE;
+        columns_left = columns_from(job.step, column) - own_offset() / LINE_BYTES;
 
         int turn = Warp::plane();
 #pragma unroll 1
@@ -41,6 +42,12 @@ template <int ROWS, int COLUMNS, int WARPS_ACROSS, int WARPS_DEEP> struct Reside
             load_stage(ring + stage * STAGE_BYTES, turn);
         if (job.task.prefetches_weights)
             prefetch(turn, columns_from(job.step, column));
+    }
+
+    // Of the first chunk that this lane copies, from the warp's first.
+    static DEVICE unsigned own_offset() {
+        return Warp::column_of(Warp::lane() / CHUNKS_PER_LINE) * LINE_BYTES +
+               Warp::lane() % CHUNKS_PER_LINE * CHUNK_BYTES;
     }
 
     // Leaves the tap's number in `turn`.
@@ -64,7 +71,8 @@ template <int ROWS, int COLUMNS, int WARPS_ACROSS, int WARPS_DEEP> struct Reside
 #pragma unroll
         for (int line = 0; line < LINES; line += LINES_PER_COPY)
             copy_async((line % CHUNKS_PER_LINE ? odd : even) + line * LINE_BYTES,
-                       from + line * LINE_BYTES, line < columns_left, true);
+                       from + Warp::column_of(line) * LINE_BYTES,
+                       Warp::column_of(line) < columns_left, true);
     }
 
     DEVICE void prefetch(int turn, int columns) const {
@@ -73,14 +81,13 @@ template <int ROWS, int COLUMNS, int WARPS_ACROSS, int WARPS_DEEP> struct Reside
 #pragma unroll
             for (int line = Warp::lane(), i = 0; i < LINES; i += 32, line += 32) {
                 if (line < min(LINES, columns))
-                    prefetch_to_l2(weights_of(turn) - Warp::lane() * CHUNK_BYTES +
-                                   line * LINE_BYTES);
+                    prefetch_to_l2(weights_of(turn) - own_offset() + line * LINE_BYTES);
             }
         }
     }
 
-    DEVICE void load_inputs() const {
-        patch.load();
+    DEVICE void load_inputs(const Job &job) const {
+        patch.load_any(job.step);
     }
 
     DEVICE void find_rows(int turn, unsigned (&out_rows)[Warp::DOWN]) const {
@@ -92,7 +99,7 @@ template <int ROWS, int COLUMNS, int WARPS_ACROSS, int WARPS_DEEP> struct Reside
     }
 
     // Each turn's addresses are worked out while the one before is on the tensor cores.
-    DEVICE void multiply(Warp &warp) const {
+    DEVICE void multiply(const Job &, Warp &warp, int) const {
         constexpr int DEEP = DEPTH_TILE / 16;
         const unsigned last_stage = ring + (stages - 1) * STAGE_BYTES;
         unsigned stage = ring, rows[Warp::DOWN];

@@ -1,4 +1,4 @@
-// A warp's share of a tile on the tensor cores: its sums, and how they reach shared memory.
+// A warp's share of a tile on the tensor cores: its sums, and how they become vectors.
 #pragma once
 
 #include "codegen/device/vector.cuh"
@@ -12,12 +12,19 @@ DEVICE unsigned swizzled(int line, int chunk) {
 }
 
 // DOWN x ACROSS fragments of 16 x 16. Warps that share the depth each sum a plane of the tile.
-template <int TILE_ROWS, int TILE_COLUMNS, int WARPS_DOWN, int WARPS_ACROSS, int WARPS_DEEP>
+//
+// An mma leaves a lane two columns in every eight. A warp with whole sums of 32 columns needs no
+// shared memory to make vectors of them: with the weights dealt in the right order a lane's eight
+// are neighbours, and where they cannot be, four lanes trade theirs.
+template <int TILE_ROWS, int TILE_COLUMNS, int WARPS_DOWN, int WARPS_ACROSS, int WARPS_DEEP,
+          bool MAY_DEAL = true>
 struct WarpTile {
     static constexpr int ROWS = TILE_ROWS, COLUMNS = TILE_COLUMNS, PLANES = WARPS_DEEP;
     static constexpr int THREADS = 32 * WARPS_DOWN * WARPS_ACROSS * WARPS_DEEP;
     static constexpr int DOWN = ROWS / WARPS_DOWN / 16, ACROSS = COLUMNS / WARPS_ACROSS / 16;
     static constexpr int PITCH = COLUMNS + STAGING_SKEW;
+    static constexpr bool HOLDS_VECTORS = PLANES == 1 && ACROSS * 16 % QUAD_COLUMNS == 0;
+    static constexpr bool IS_DEALT = HOLDS_VECTORS && MAY_DEAL;
     float sums[DOWN][2 * ACROSS][4];
     uint2 biases[2 * ACROSS];
 
@@ -38,16 +45,23 @@ struct WarpTile {
         return WARPS_DEEP == 1 ? 0 : threadIdx.x / 32 / (WARPS_ACROSS * WARPS_DOWN);
     }
 
+    // The column whose weights go in a line of a stage. It only moves bits, so sums of lines that
+    // share none carry over.
+    static DEVICE constexpr int column_of(int line) {
+        return IS_DEALT ? (line & ~30) | (line & 6) << 2 | (line & 24) >> 2 : line;
+    }
+
     // The sums start from the bias, which so arrives during the wait instead of after the product.
     DEVICE WarpTile(const Job &job) {
         const DeviceAccess &bias = job.step.bias;
-        const int column = job.task.first_column + first_column() + lane() % 4 * 2;
+        const int column = job.task.first_column + first_column() + column_of(lane() % 4 * 2);
         const bool has_bias = (bias.flags != 0) & (job.task.split == 0) & (plane() == 0);
         const int columns = has_bias ? columns_from(job.step, column) : 0;
         const Address first = batch_address(bias, job.task) + column * 4;
 #pragma unroll
         for (int n = 0; n < 2 * ACROSS; n++)
-            biases[n] = load_constant_8_if(n * 8 < columns, first + n * 8 * 4);
+            biases[n] =
+                load_constant_8_if(column_of(n * 8) < columns, first + column_of(n * 8) * 4);
     }
 
     DEVICE void start_from_bias() {
@@ -84,6 +98,29 @@ struct WarpTile {
         }
     }
 
+    // This lane's part of the nth QUAD_COLUMNS, in the row that is `eights` x 8 below its first.
+    DEVICE Vector held(int eights, int n) const {
+        Vector v;
+        FOR_LANES (i)
+            v[i] = sums[eights / 2][4 * n + i / 2][eights % 2 * 2 + i % 2];
+        return v;
+    }
+
+    // From the order of `held` to that of memory, and back: a 4 x 4 transpose among four lanes.
+    static DEVICE uint4 trade(uint4 v) {
+        const auto exchange = [](unsigned &low, unsigned &high, int distance) {
+            const bool is_upper = lane() & distance;
+            const unsigned got = __shfl_xor_sync(~0u, is_upper ? low : high, distance);
+            low = is_upper ? got : low;
+            high = is_upper ? high : got;
+        };
+        if (HOLDS_VECTORS && !IS_DEALT) {
+            exchange(v.x, v.y, 1), exchange(v.z, v.w, 1);
+            exchange(v.x, v.z, 2), exchange(v.y, v.w, 2);
+        }
+        return v;
+    }
+
     // Threads that read whole vectors 32 bytes apart would use half of the banks at a time. So for
     // the plain epilogue, every other vector of those that meet has its halves the other way round.
     static DEVICE int half_swap(unsigned row, unsigned vector) {
@@ -94,6 +131,14 @@ struct WarpTile {
     DEVICE void stage_sums(bool swaps_halves) const {
         float *corner =
             workspace + (plane() * ROWS + first_row() + lane() / 4) * PITCH + first_column();
+        if constexpr (IS_DEALT) {
+            UNROLLED (eights, 2 * DOWN)
+                UNROLLED (n, ACROSS / 2)
+                    store_shared(corner + eights * 8 * PITCH + n * QUAD_COLUMNS +
+                                     lane() % 4 * LANES,
+                                 held(eights, n));
+            return;
+        }
         UNROLLED (n, 2 * ACROSS) {
             const int swap =
                 swaps_halves ? half_swap(lane() / 4, unsigned(first_column()) / LANES + n) : 0;

@@ -167,6 +167,9 @@ static Status parse_step(Parser *parser, int index) {
     if (tile->method) {
         TRY(FIELD(parser, "warps", &tile->warps_down, &tile->warps_across, &tile->warps_deep));
         TRY(FIELD(parser, "stages", &tile->stages));
+        if (accept_word(parser, "rounds"))
+            TRY(parse_int(parser, MAX_TASKS, &tile->rounds));
+        tile->is_padded = accept_word(parser, "padded");
         tiling->is_streamed = accept_word(parser, "streamed");
     }
     TRY(FIELD(parser, "splits", &tiling->splits));

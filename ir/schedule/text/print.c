@@ -16,8 +16,12 @@ static void print_step(const Program *program, const Schedule *schedule, int ind
                 step_kind_name(step->kind), step_rows(step), step->extent[COLUMN_AXIS],
                 step_depth(step), method_name(tile->method), tile->rows, tile->columns);
     if (tile->method)
-        text_printf(text, " warps %dx%dx%d stages %d%s", tile->warps_down, tile->warps_across,
-                    tile->warps_deep, tile->stages, tiling->is_streamed ? " streamed" : "");
+        text_printf(text, " warps %dx%dx%d stages %d", tile->warps_down, tile->warps_across,
+                    tile->warps_deep, tile->stages);
+    if (tile->rounds > 1)
+        text_printf(text, " rounds %d", tile->rounds);
+    text_printf(text, "%s%s", tile->is_padded ? " padded" : "",
+                tile->method && tiling->is_streamed ? " streamed" : "");
     if (is_separate(schedule)) {
         text_printf(text, " splits %d kernel warps %d blocks_per_sm %d  # %s\n", tiling->splits,
                     schedule->shapes[index].warps, schedule->shapes[index].blocks_per_sm,

@@ -39,19 +39,24 @@ static Tiling random_tiling(const Fixture *fixture, const Step *step, KernelShap
     for (;;) {
         Variant tile = {.rows = 1 + random_below(random, 200),
                         .columns = LANES * (1 + random_below(random, 6))};
-        if (step->kind == STEP_MATMUL || (step->kind == STEP_DEPTHWISE && random_below(random, 16)))
+        int against_vectors = step_has_runs(&fixture->program, step) ? 3 : 16;
+        if (step->kind == STEP_MATMUL ||
+            (step->kind == STEP_DEPTHWISE && random_below(random, against_vectors)))
             tile = variants[random_below(random, variant_count)];
         else if (step->kind == STEP_REDUCE)
             tile = (Variant){.rows = 1 << random_below(random, 8),
                              .columns = LANES << random_below(random, 3)};
         if (tile.method == METHOD_RESIDENT)
             tile.stages = 1 + random_below(random, 5);
+        if (variant_takes_rounds(&tile))
+            tile.rows *= tile.rounds = 1 + random_below(random, 3);
+        tile.is_padded = method_has_patches(tile.method) && random_below(random, 2);
         Tiling tiling = {tile, 1 + random_below(random, (int)min_i64(tiling_most_splits(step), 7)),
                          1 + random_below(random, 3), .is_streamed = false};
         Status status = tiling_check(&fixture->program, step, &tiling, shape);
         bool is_valid = !failed(status) && tiling_shared_bytes(step, &tiling, shape) <= room;
         status_free(status);
-        // A gather serves every product, so it would otherwise crowd the resident method out.
+        // A gather serves every product, so it would otherwise crowd the other methods out.
         if (is_valid && (tile.method != METHOD_GATHER || !random_below(random, 6)))
             return tiling;
     }
@@ -99,8 +104,8 @@ Schedule random_schedule(Fixture *fixture) {
     Variants catalogue =
         variant_catalogue(shape, block_registers(&fixture->gpu, shape),
                           block_shared_bytes(&fixture->gpu, shape), fixture->arena);
-    const TileMethod methods[] = {METHOD_GATHER, METHOD_GATHER, METHOD_RESIDENT, METHOD_RESIDENT,
-                                  METHOD_DIAGONAL};
+    const TileMethod methods[] = {METHOD_GATHER,   METHOD_GATHER,   METHOD_RESIDENT,
+                                  METHOD_RESIDENT, METHOD_DIAGONAL, METHOD_DIRECT};
     Variant variants[COUNT_OF(methods)];
     for (int i = 0; i < COUNT_OF(variants); i++) {
         do

@@ -90,6 +90,9 @@ static void set_window(Grower *grower, Node *node, const int64_t kernel[2], int 
 static int convolve(Grower *grower, int x, const char *op, int64_t groups, int64_t group_outputs) {
     int64_t channels = shape_of(grower, x).dims[1],
             kernel[] = {between(grower, 1, 4), between(grower, 1, 4)};
+    bool is_common = groups == channels && between(grower, 0, 1); // of the depthwise shapes
+    if (is_common)
+        kernel[0] = kernel[1] = 3 + 2 * between(grower, 0, 1);
     Shape shape =
         strcmp(op, "Conv")
             ? (Shape){4, {channels, group_outputs, kernel[0], kernel[1]}}
@@ -98,7 +101,7 @@ static int convolve(Grower *grower, int x, const char *op, int64_t groups, int64
     int bias = weights(grower, (Shape){1, {groups * group_outputs}}, 9);
     Node node = node_of(grower, op, LIST(x, filter, bias));
     SET(node, "group", groups);
-    set_window(grower, &node, kernel, 2);
+    set_window(grower, &node, kernel, is_common ? 1 : 2);
     return add(grower, node);
 }
 
