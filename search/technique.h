@@ -11,7 +11,11 @@ typedef enum {
     TECHNIQUE_SPLITS,
     TECHNIQUE_BANDS, // otherwise a step has one counter
     TECHNIQUE_DIRECT,
-    TECHNIQUE_RUNS, // otherwise the method `diagonal` takes those steps too
+    TECHNIQUE_RUNS,      // otherwise the method `diagonal` takes those steps too
+    TECHNIQUE_ROUNDS,    // otherwise a ticket is one round of rows
+    TECHNIQUE_PIPELINES, // otherwise two stages hold the weights
+    TECHNIQUE_PREFETCH,  // otherwise L2 is not asked for a task's weights during its wait
+    TECHNIQUE_PADDING,   // of patches
     TECHNIQUE_COUNT,
 } Technique;
 

@@ -12,7 +12,7 @@ static const double L2_SHARE = 0.6;
 const char *technique_name(Technique technique) {
     static const char *const names[TECHNIQUE_COUNT] = {"order",    "tilings",  "shapes", "learning",
                                                        "resident", "diagonal", "splits", "bands",
-                                                       "direct",   "runs"};
+                                                       "direct", "runs", "rounds", "pipelines", "prefetch", "padding"};
     return names[technique];
 }
 

@@ -31,7 +31,7 @@ static void tally_gather(Tally *tally) {
     double busiest = fmax(fmax(tensor, shared), issue_cycles(tally, 1.3 * copying + multiplying));
     double stage_bytes = (tally->rows + tally->columns) * LINE_BYTES;
     double stage =
-        fmax(fmax(tensor, shared) + 0.5 * issue_cycles(tally, copying) + BARRIER_CYCLES + 25,
+        fmax(fmax(tensor, shared) + 0.5 * issue_cycles(tally, copying) + BARRIER_CYCLES + 5,
              fmax(stage_bytes / gpu->l2_bytes_per_sm_cycle,
                   weights_trip_cycles(tally) / (tile->stages - 1)));
 
@@ -42,7 +42,7 @@ static void tally_gather(Tally *tally) {
     tally->setup = alone_cycles(tally, setup);
     tally->head = trip_cycles(gpu) + 60 +
                   fmax(alone_cycles(tally, 30 + 9 * input_copies), 25.0 * tile->stages);
-    tally->body = stages * stage + tensor * tile->warps_deep / 8 + gpu->shared_latency_cycles;
+    tally->body = stages * stage + tensor * tile->warps_deep / 8;
     tally->core = stages * busiest + tensor * tile->warps_deep / 8;
     tally->early_bytes = fmin(early, tally->depth / DEPTH_TILE) * tally->columns * LINE_BYTES;
     tally->l2_bytes = stage_bytes * tally->depth / DEPTH_TILE;

@@ -98,35 +98,37 @@ template <int ROWS, int COLUMNS, int WARPS_ACROSS, int WARPS_DEEP> struct Reside
             out_rows[m] = patch.row(m, tap);
     }
 
-    // Each turn's addresses are worked out while the one before is on the tensor cores.
+    // Each turn's addresses and first fragments are got while the one before is on the tensor cores.
     DEVICE void multiply(const Job &, Warp &warp, int) const {
-        constexpr int DEEP = DEPTH_TILE / 16;
         const unsigned last_stage = ring + (stages - 1) * STAGE_BYTES;
         unsigned stage = ring, rows[Warp::DOWN];
-        find_rows(Warp::plane(), rows);
+        const auto load_fragments = [&](int deep) {
+            typename Warp::Fragments fragments;
+            Warp::load_weights(stage + Warp::place_in_weights(0, 0), deep, fragments);
+            UNROLLED (m, Warp::DOWN)
+                fragments.inputs[m] = load_matrices(rows[m] + deep * 2 * CHUNK_BYTES);
+            return fragments;
+        };
+        int turn = Warp::plane();
+        find_rows(turn, rows);
         wait_for_copies<0>();
         __syncthreads(); // the patch has landed
+        if (turn >= turns)
+            return;
+
+        typename Warp::Fragments fragments = load_fragments(0);
+        const auto advance_to = [&](int deep) {
+            const typename Warp::Fragments next = load_fragments(deep);
+            warp.multiply_add(fragments);
+            fragments = next;
+        };
 #pragma unroll 1
-        for (int turn = Warp::plane(); turn < turns; turn += WARPS_DEEP) {
-            const auto load_fragments = [&](int deep) {
-                typename Warp::Fragments fragments;
-                Warp::load_weights(stage + Warp::place_in_weights(0, 0), deep, fragments);
-#pragma unroll
-                for (int m = 0; m < Warp::DOWN; m++)
-                    fragments.inputs[m] = load_matrices(rows[m] + deep * 2 * CHUNK_BYTES);
-                return fragments;
-            };
-
-            typename Warp::Fragments fragments = load_fragments(0), next = fragments;
-#pragma unroll
-            for (int deep = 0; deep < DEEP; deep++) {
-                if (deep + 1 < DEEP)
-                    next = load_fragments(deep + 1);
-                warp.multiply_add(fragments);
-                fragments = next;
-            }
+        for (;; turn += WARPS_DEEP) {
+            UNROLLED (deep, DEPTH_TILE / 16 - 1)
+                advance_to(deep + 1);
             find_rows(turn + WARPS_DEEP, rows);
-
+            if (turn + WARPS_DEEP >= turns)
+                break;
             if (turns > stages * WARPS_DEEP) {
                 __syncwarp(); // every lane has read the stage
                 if (turn + stages * WARPS_DEEP < turns)
@@ -136,6 +138,8 @@ template <int ROWS, int COLUMNS, int WARPS_ACROSS, int WARPS_DEEP> struct Reside
                 __syncwarp();
             }
             stage = stage == last_stage ? ring : stage + STAGE_BYTES;
+            advance_to(0);
         }
+        warp.multiply_add(fragments);
     }
 };
