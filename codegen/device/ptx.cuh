@@ -145,6 +145,14 @@ DEVICE uint4 load_matrices(unsigned row_in_shared) {
     return v;
 }
 
+// The whole warp must agree.
+DEVICE void load_matrices_if(bool is_wanted, unsigned row_in_shared, uint4 &v) {
+    asm volatile("{ .reg .pred wanted; setp.ne.u32 wanted, %5, 0; "
+                 "@wanted ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4]; }"
+                 : "+r"(v.x), "+r"(v.y), "+r"(v.z), "+r"(v.w)
+                 : "r"(row_in_shared), "r"(unsigned(is_wanted)));
+}
+
 DEVICE unsigned load_acquire(const unsigned *counter) {
     unsigned v;
     asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(v) : "l"(counter) : "memory");

@@ -45,7 +45,8 @@ typedef struct {
     Divisor by_patch_chunks, by_patch_row, by_patch_image;
     int runs_per_row; // of a plain depthwise step's image
     Divisor by_runs_per_row;
-    int unused[3];
+    int is_pointwise; // a row's window is one pixel, and those lie a fixed pitch apart
+    int unused[2];
 
     StepWindow window[2];
     int channels;

@@ -50,27 +50,27 @@ void emit_tile_code(Text *text, const Program *program, const char *entry_file) 
     }
 }
 
-static void emit_tile_type(Text *text, const Variant *v) {
+static void emit_tile_type(Text *text, const Variant *v, KernelShape shape) {
     if (v->method == METHOD_GATHER)
         text_printf(text, "GatherTile<%d, %d, %d, %d, %d, %d>", v->rows, v->columns, v->warps_down,
                     v->warps_across, v->warps_deep, v->stages);
     else if (v->method == METHOD_RESIDENT)
-        text_printf(text, "ResidentTile<%d, %d, %d, %d>", v->rows, v->columns, v->warps_across,
-                    v->warps_deep);
+        text_printf(text, "ResidentTile<%d, %d, %d, %d, %d>", v->rows, v->columns, v->warps_across,
+                    v->warps_deep, resident_lookahead(v, shape));
     else
         text_printf(text, "%s<%d, %d, %d, %d>",
                     v->method == METHOD_DIRECT ? "DirectTile" : "DiagonalTile", round_rows(v),
                     v->columns, v->warps_down, v->warps_across);
 }
 
-static void emit_variant_switch(Text *text, const Variants *variants) {
+static void emit_variant_switch(Text *text, const Variants *variants, KernelShape shape) {
     text_printf(text, "\n    template <class Kernel, class Turn>\n"
                       "    static DEVICE bool multiply(const Job &job, Turn &turn) {\n"
                       "        switch (job.step.variant) {\n");
     for (int i = 0; i < variants->count; i++) {
         text_printf(text, i ? "        case %d: " : "        default: ", i);
         text_printf(text, "return multiply_tile<Kernel, ");
-        emit_tile_type(text, &variants->items[i]);
+        emit_tile_type(text, &variants->items[i], shape);
         text_printf(text, ">(job, turn);\n");
     }
     text_printf(text, "%s        }\n    }\n",
@@ -142,7 +142,7 @@ void emit_repertoire(Text *text, const Program *program, const Formulas *formula
     text_printf(text, "    static constexpr unsigned RUN_SHAPES = %#x;\n", run_shapes);
     emit_kinds(text, "PLAIN_KINDS", kinds[PLAIN]);
     emit_kinds(text, "STEP_KINDS", kinds[GENERAL]);
-    emit_variant_switch(text, &repertoire->variants);
+    emit_variant_switch(text, &repertoire->variants, repertoire->shape);
     emit_formula_switch(text, true, formulas, uses_formula[PLAIN]);
     emit_formula_switch(text, false, formulas, uses_formula[GENERAL]);
 }

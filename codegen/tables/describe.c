@@ -117,6 +117,7 @@ DeviceStep describe_step(const Program *program, int index, const Tiling *tiling
                          .stored_columns = (int)step_stored_columns(step),
                          .depth = (int)step_depth(step),
                          .window = {step->window[0], step->window[1]},
+                         .is_pointwise = step_is_pointwise(step),
                          .channels = step->channels,
                          .by_channels = divisor_for(step->channels),
                          .by_taps_across = divisor_for(step->window[1].taps),

@@ -11,6 +11,16 @@ static int64_t window_reach(const StepWindow *window) {
     return (int64_t)(window->taps - 1) * window->dilation;
 }
 
+bool step_is_pointwise(const Step *step) {
+    for (int i = 0; i < 2; i++) {
+        const StepWindow *window = &step->window[i];
+        if (window->taps != 1 || window->stride != 1 || window->pad_before ||
+            window->input_extent != step->extent[HEIGHT_AXIS + i])
+            return false;
+    }
+    return access_row_pitch(step, &step->input) >= 0;
+}
+
 int64_t patch_pixel_pitch(const Step *step) {
     Step input = *step;
     for (int i = 0; i < 2; i++)

@@ -7,6 +7,9 @@
 // Whether every tile's windows cover one range of pixels.
 bool has_patches(const Program *program, const Step *step);
 
+// Whether each row's window is just the pixel of the same number, and those are evenly spaced.
+bool step_is_pointwise(const Step *step);
+
 int64_t patch_pixel_pitch(const Step *step); // in elements; -1 where pixels are not evenly spaced
 
 // How many pixel numbers a row and an image take up. Padded, they are the fewest that put a row's

@@ -198,6 +198,14 @@ static int variant_registers(const Variant *variant, KernelShape shape) {
     return accumulators(variant) + 2 * fragments + 3 * own_rows + LOOP_REGISTERS;
 }
 
+int resident_lookahead(const Variant *variant, KernelShape shape) {
+    enum { REGISTERS_PER_SM = 1 << 16, MOST_REGISTERS = 255, SPARE_REGISTERS = 16 };
+    int64_t registers =
+        min_i64(REGISTERS_PER_SM / (kernel_threads(shape) * shape.blocks_per_sm), MOST_REGISTERS);
+    int two_more_sets = variant->columns / variant->warps_across / 2;
+    return variant_registers(variant, shape) + two_more_sets + SPARE_REGISTERS <= registers ? 4 : 2;
+}
+
 // Two stages cannot hide a load behind the arithmetic, and more than six hide nothing further.
 static bool fit_pipeline(Variant *variant, int shared_bytes) {
     for (variant->stages = 6; variant->stages >= 3; variant->stages--)

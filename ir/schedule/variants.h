@@ -70,6 +70,9 @@ int patch_channels(const Step *step, const Variant *variant, int splits); // of 
 // How many depth tiles the busiest warp of a resident tile takes.
 int resident_turns(const Step *step, const Variant *variant, int splits);
 
+// How many sixteens of the depth a resident tile's warps hold weights for.
+int resident_lookahead(const Variant *variant, KernelShape shape);
+
 // Every variant for `shape` that fits the limits. A gather's pipeline is the deepest that does; a
 // resident's is left to the step.
 Variants variant_catalogue(KernelShape shape, int registers, int shared_bytes, Arena *arena);

@@ -10,9 +10,9 @@ enum { MOST_REGISTERS = 255, BLOCK_START_CYCLES = 300, FETCH_CYCLES = 150 };
 static const double L2_SHARE = 0.6;
 
 const char *technique_name(Technique technique) {
-    static const char *const names[TECHNIQUE_COUNT] = {"order",    "tilings",  "shapes", "learning",
-                                                       "resident", "diagonal", "splits", "bands",
-                                                       "direct", "runs", "rounds", "pipelines", "prefetch", "padding"};
+    static const char *const names[TECHNIQUE_COUNT] = {
+        "order", "tilings", "shapes", "learning", "resident",  "diagonal", "splits",
+        "bands", "direct",  "runs",   "rounds",   "pipelines", "prefetch", "padding"};
     return names[technique];
 }
 

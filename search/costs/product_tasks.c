@@ -59,7 +59,9 @@ static void tally_patch(Tally *tally, double weight_bytes) {
     double bytes = 2 * pixels * channels, down = round_rows(tile) / 16.0 / tile->warps_down;
     double copying = ((tile->method == METHOD_DIAGONAL ? 8 : 12) + 14 * tile->is_padded) * 4 *
                      ceil(bytes / 16 / (4 * 32 * tally->warps));
-    double setup = 230 + down * (25 + 8 * fmax(step->window[0].taps, step->window[1].taps));
+    double setup = step_is_pointwise(step)
+                       ? 170 + 5 * down
+                       : 230 + down * (25 + 8 * fmax(step->window[0].taps, step->window[1].taps));
     // L2 serves half a line no faster than a whole one's share of the requests.
     tally->l2_bytes =
         2 * pixels *
@@ -87,20 +89,22 @@ static void tally_resident(Tally *tally) {
     double reading = (tile->rows + lines) * LINE_PASSES, writing = lines * LINE_PASSES;
     double addressing = 22 + 5 * tile->rows / 16.0, refilling = early < 1 ? 20 + lines / 2 : 0;
     double all_turns = tiles * tile->warps_across;
-    double shared = all_turns * (reading + (1 - early) * writing);
+    double held = fmin(all_turns, tally->warps) * writing; // read while the patch is on its way
+    double shared = all_turns * (reading + (1 - early) * writing) - held;
     double busiest = fmax(shared, all_turns * tensor / SCHEDULERS);
-    double lone_turn = fmax(tensor, 4 * gpu->mma_latency_cycles) + gpu->shared_latency_cycles + 24 +
-                       addressing + LONE_WARP_CYCLES * refilling +
-                       (1 - early) * copy_stall_cycles(gpu);
+    double lone_turn = fmax(tensor, 4 * gpu->mma_latency_cycles) + 12 + addressing +
+                       LONE_WARP_CYCLES * refilling + (1 - early) * copy_stall_cycles(gpu);
     double streaming = (1 - early) * fmax(weight_bytes / gpu->l2_bytes_per_sm_cycle,
                                           turns * (weights_trip_cycles(tally) + lone_turn) /
                                               fmin(tile->stages, 4));
-    tally->body = fmax(fmax(turns * lone_turn, busiest + 0.25 * turns * lone_turn), streaming);
+    tally->body = gpu->shared_latency_cycles +
+                  fmax(fmax(turns * lone_turn, busiest + 0.25 * turns * lone_turn), streaming);
     tally->setup += fmax(early * weight_bytes / gpu->l2_bytes_per_sm_cycle,
                          tile->stages * alone_cycles(tally, 12 + lines / 2));
     tally->early_bytes = early * weight_bytes;
-    tally->core += fmax(
-        busiest, all_turns * (addressing + refilling + reading / 4 + 8 * fragments) / SCHEDULERS);
+    tally->core +=
+        fmax(fmax(busiest, shared + held),
+             all_turns * (addressing + refilling + reading / 4 + 8 * fragments) / SCHEDULERS);
 }
 
 static void tally_diagonal(Tally *tally) {
@@ -142,7 +146,8 @@ static void tally_direct(Tally *tally) {
     double loading = halves * (16 + 22 * down), multiplying = halves * quads * (4 + 8 * down);
     double finishing =
         2 * down * quads * (14 + formula_instructions(step) + 25 * step->operand_count);
-    double instructions = 30 + 45 * down + loading + multiplying + finishing;
+    double aiming = (step_is_pointwise(step) ? 10 : 45) * down;
+    double instructions = 30 + aiming + loading + multiplying + finishing;
     double busiest =
         fmax(fmax(1.25 * instructions, tensor + 0.4 * instructions) / SCHEDULERS, passes);
 
@@ -152,7 +157,7 @@ static void tally_direct(Tally *tally) {
     double tiles = ceil(halves / 2), streamed = tiles * (trip_cycles(gpu) + multiplied / halves);
     tally->early_bytes = tiles * tally->columns * LINE_BYTES;
     tally->setup =
-        alone_cycles(tally, 130 + 45 * down + tiles * (12 + 2.0 * tile->columns / tally->warps)) +
+        alone_cycles(tally, 130 + aiming + tiles * (12 + 2.0 * tile->columns / tally->warps)) +
         tally->early_bytes / gpu->l2_bytes_per_sm_cycle / 2;
     tally->head = trip_cycles(gpu) + 60 + alone_cycles(tally, 16 + 22 * down);
     tally->body = (rounds - 1) * fmax(round, streamed) +

@@ -54,8 +54,13 @@ double tally_epilogue(Tally *tally) {
         tally_access(tally, &step->operands[i], elements, elements);
         trips += !is_plain ? vectors : tile->method ? ceil(vectors / tile_rounds(tile) / 4) - 1 : 0;
     }
-    tally->core += issue_cycles(tally, vectors * instructions) / tally->tiling->splits;
-    return 80 + alone_cycles(tally, vectors * instructions) * (is_plain ? 0.7 : 1) +
+    // Warps without a vector of a plain product's tile leave at once.
+    double share = is_plain && tile->method
+                       ? fmin(tile->rows * tile->columns / (32.0 * LANES * tally->warps), 1)
+                       : 1;
+    double issue = share * issue_cycles(tally, vectors * instructions);
+    tally->core += issue / tally->tiling->splits;
+    return 80 + fmax(issue, vectors * instructions * LONE_WARP_CYCLES) * (is_plain ? 0.7 : 1) +
            trips * trip_cycles(tally->machine->gpu);
 }
 

@@ -147,7 +147,8 @@ static void try_splits(Gatherer *gatherer, Variant tile) {
         if (i && grid.tasks > most_tasks)
             break;
         tiling.strips_per_band = (int)ceil_div(grid.strips, bands);
-        tiling.is_streamed = tile.method && (overflows_l2(gatherer, &grid) || machine_lacks(gatherer->machine, TECHNIQUE_PREFETCH));
+        tiling.is_streamed = tile.method && (overflows_l2(gatherer, &grid) ||
+                                             machine_lacks(gatherer->machine, TECHNIQUE_PREFETCH));
         TileOption option =
             option_of(gatherer->machine, step, &tiling, gatherer->shape, gatherer->setting);
         keep_if_unbeaten(gatherer, &option);
@@ -158,9 +159,12 @@ static void try_splits(Gatherer *gatherer, Variant tile) {
 static void try_rounds(Gatherer *gatherer, Variant tile) {
     enum { MOST_TRIED_ROUNDS = 32 };
     const Step *step = gatherer->step;
-    tile.is_padded = method_has_patches(tile.method) && patch_needs_padding(step) && !machine_lacks(gatherer->machine, TECHNIQUE_PADDING);
+    tile.is_padded = method_has_patches(tile.method) && patch_needs_padding(step) &&
+                     !machine_lacks(gatherer->machine, TECHNIQUE_PADDING);
     try_splits(gatherer, tile);
-    if (!variant_takes_rounds(&tile) || !step_has_plain_epilogue(gatherer->machine->program, step) || machine_lacks(gatherer->machine, TECHNIQUE_ROUNDS))
+    if (!variant_takes_rounds(&tile) ||
+        !step_has_plain_epilogue(gatherer->machine->program, step) ||
+        machine_lacks(gatherer->machine, TECHNIQUE_ROUNDS))
         return;
     TileGrid grid = tile_grid(step, &(Tiling){tile, .splits = 1, .strips_per_band = 1});
     int64_t across = grid.tasks / grid.strips_per_batch, sms = gatherer->machine->sm_count;

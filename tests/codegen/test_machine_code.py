@@ -103,7 +103,7 @@ def main_loops(listing):
     loops = [range(labels[to[1]], at + 1) for at, to in branches if to and labels[to[1]] < at]
     products = (at for at, line in enumerate(lines) if "HMMA" in line)
     found = {min((loop for loop in loops if at in loop), key=len) for at in products}
-    # ptxas may peel a loop's first turn, which then lies only in the loop over all tasks.
+    # A gather's last products, and a turn that ptxas peels, lie only in the loop over all tasks.
     inner = [a for a in found if not any(b != a and b.start in a and b[-1] in a for b in found)]
     return ["\n".join(lines[loop.start : loop.stop]) for loop in inner]
 
@@ -123,8 +123,9 @@ def test_target(gpu, architecture, model, tool, tmp_path):
     assert len(loops) == source.count("return multiply_tile<") > 1
     streaming = sum("LDG" in loop for loop in loops)
     assert streaming == len(loops) - source.count("<Kernel, DiagonalTile<")
+    with_matrix_loads = sum("LDSM" in loop for loop in loops)
+    assert with_matrix_loads == len(loops) - source.count("<Kernel, DirectTile<")
     for loop in loops:
-        assert "LDSM" in loop
         assert not re.search(r"\b(LDL|STL)\b", loop)
 
     # Our container is the one that NVIDIA's tool writes, which strips the PTX's comments.

@@ -28,13 +28,14 @@ template <int ROWS, int COLUMNS, int WARPS_DOWN, int WARPS_ACROSS> struct Direct
     }
 
     DEVICE DirectTile(const Job &job)
-        : end_depth(job.step.depth), windows(job, own_row(), end_depth), inputs() {
+        : end_depth(job.step.depth), windows(job, end_depth), inputs() {
         const WeightLoader<Warp> weights(job, end_depth);
         unsigned to = shared_address(workspace) + place(Lines::line(), Lines::chunk());
 #pragma unroll 1
         for (int depth = 0; depth < end_depth; depth += DEPTH_TILE, to += TILE_BYTES)
             weights.load(to, depth);
         commit_copies();
+        windows.aim(job, own_row());
     }
 
     DEVICE void load_half(int half, int depth) {

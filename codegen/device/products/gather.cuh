@@ -16,13 +16,13 @@ struct GatherTile {
     const int first_depth, end_depth;
     const bool weights_are_early;
     const WeightLoader<Warp> weights;
-    const Windows<Lines::COPIES, Lines::PASS> windows;
+    Windows<Lines::COPIES, Lines::PASS> windows;
 
     DEVICE GatherTile(const Job &job)
         : first_depth(job.task.split * job.step.split_depth),
           end_depth(min(first_depth + job.step.split_depth, job.step.depth)),
           weights_are_early(job.step.weights_are_constant), weights(job, end_depth),
-          windows(job, Lines::line(), end_depth) {
+          windows(job, end_depth) {
         const int end_of_ahead = min(first_depth + AHEAD, end_depth);
         unsigned stage = shared_address(workspace);
 #pragma unroll 1
@@ -31,6 +31,7 @@ struct GatherTile {
             load_weights(stage, depth);
         if (job.task.prefetches_weights)
             weights.prefetch(end_of_ahead);
+        windows.aim(job, Lines::line());
     }
 
     DEVICE void load_weights(unsigned stage, int depth) const {
@@ -58,17 +59,20 @@ struct GatherTile {
         }
     }
 
-    static DEVICE typename Warp::Fragments load_fragments(unsigned stage, int deep) {
+    struct Fragments {
+        uint4 inputs[Warp::DOWN], weights[Warp::ACROSS];
+    };
+
+    static DEVICE Fragments load_fragments(unsigned stage, int deep) {
         const int chunk = 2 * Warp::plane() * DEEP;
-        unsigned inputs =
+        const unsigned inputs =
             stage + swizzled(Warp::first_row() + Warp::lane() % 16, chunk + Warp::lane() / 16);
-        inputs ^= deep * 2 * CHUNK_BYTES;
-        typename Warp::Fragments fragments;
-#pragma unroll
-        for (int m = 0; m < Warp::DOWN; m++)
-            fragments.inputs[m] = load_matrices(inputs + m * 16 * LINE_BYTES);
-        Warp::load_weights(stage + Warp::place_in_weights(ROWS + Warp::first_column(), chunk), deep,
-                           fragments);
+        const unsigned weights = stage + Warp::place_in_weights(ROWS + Warp::first_column(), chunk);
+        Fragments fragments;
+        UNROLLED (m, Warp::DOWN)
+            fragments.inputs[m] = load_matrices(Warp::deeper(inputs, deep) + m * 16 * LINE_BYTES);
+        UNROLLED (n, Warp::ACROSS)
+            fragments.weights[n] = load_matrices(Warp::deeper(weights, deep) + n * 16 * LINE_BYTES);
         return fragments;
     }
 
@@ -79,14 +83,14 @@ struct GatherTile {
         const unsigned first_stage = shared_address(workspace),
                        last_stage = first_stage + (STAGES - 1) * STAGE_BYTES;
         unsigned stage = first_stage, free_stage = last_stage;
-        typename Warp::Fragments fragments = {};
+        Fragments fragments = {};
 #pragma unroll 1
         for (int depth = first_depth; depth < end_depth; depth += DEPTH_TILE) {
             wait_for_copies<STAGES - 2>();
             __syncthreads(); // this stage has landed, and every warp has left the one before
             UNROLLED (deep, DEEP) {
-                const typename Warp::Fragments next = load_fragments(stage, deep);
-                warp.multiply_add(fragments);
+                const Fragments next = load_fragments(stage, deep);
+                warp.multiply_add(fragments.inputs, fragments.weights);
                 if (deep == 0)
                     load_windows(free_stage, depth + AHEAD);
                 if (deep == DEEP / 2)
@@ -97,6 +101,6 @@ struct GatherTile {
             free_stage = stage;
             stage = stage == last_stage ? first_stage : stage + STAGE_BYTES;
         }
-        warp.multiply_add(fragments);
+        warp.multiply_add(fragments.inputs, fragments.weights);
     }
 };

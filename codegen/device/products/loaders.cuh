@@ -19,14 +19,12 @@ template <int COUNT, int APART> struct Windows {
     StepWindow down, across;
     Divisor by_channels, by_taps_across;
 
-    DEVICE Windows(const Job &job, int first_row, int end_depth)
+    DEVICE Windows(const Job &job, int end_depth)
         : image(batch_address(job.step.input, job.task)), end_depth(end_depth),
           channels(job.step.channels), row_stride(in_chunks(job.step.input.strides[HEIGHT_AXIS])),
           pixel_stride(in_chunks(job.step.input.strides[WIDTH_AXIS])), down(job.step.window[0]),
           across(job.step.window[1]), by_channels(job.step.by_channels),
-          by_taps_across(job.step.by_taps_across) {
-        aim(job, first_row);
-    }
+          by_taps_across(job.step.by_taps_across) {}
 
     static DEVICE int in_chunks(int bytes) {
         return bytes >> 4;
@@ -34,6 +32,16 @@ template <int COUNT, int APART> struct Windows {
 
     // `first_row` counts from the task's.
     DEVICE void aim(const Job &job, int first_row) {
+        if (job.step.is_pointwise) {
+            UNROLLED (i, COUNT) {
+                const int row = first_row + i * APART;
+                corners[i] =
+                    unsigned(job.task.row_in_batch + row) * in_chunks(job.step.input.row_pitch);
+                tops[i] = row < job.task.row_count ? 0 : down.input_extent;
+                lefts[i] = 0;
+            }
+            return;
+        }
         UNROLLED (i, COUNT) {
             const int row = first_row + i * APART;
             const Corner corner(job.step, job.task.row_in_batch + row);

@@ -57,9 +57,22 @@ template <class Warp> struct Patch {
         step_across = across.dilation * pitch;
         step_down = down.dilation * step.patch_row * pitch;
 
-        // No pixel before or after those that are used: it may not be ready. Where padding cuts the
-        // windows short, the next row's first may start earlier, and the row before's last end
-        // later.
+        first_pixel = job.task.row_in_batch, pixel_count = job.task.row_count;
+        if (!step.is_pointwise)
+            find_range(job);
+        source = address_of_item(batch_address(step.input, job.task) + first_channel * 2,
+                                 first_pixel, pixel_stride);
+        aim(job, 0, lane_offset);
+        if (threadIdx.x < PATCH_ZERO_BYTES / CHUNK_BYTES)
+            store_shared_16(zeros + threadIdx.x * CHUNK_BYTES, {0, 0, 0, 0});
+    }
+
+    // No pixel before or after those that are used: it may not be ready. Where padding cuts the
+    // windows short, the next row's first may start earlier, and the row before's last end
+    // later.
+    DEVICE void find_range(const Job &job) {
+        const DeviceStep &step = job.step;
+        const StepWindow down = step.window[0];
         const int first_row = job.task.row_in_batch, last_row = first_row + job.task.row_count - 1;
         const Corner first(step, first_row), last(step, last_row);
         first_pixel = start_of(step, first);
@@ -72,26 +85,26 @@ template <class Warp> struct Patch {
             end_pixel =
                 max(end_pixel, end_of(step, Corner(step, max(last_row - last.x - 1, first_row))));
         pixel_count = end_pixel - first_pixel;
-        source = address_of_item(batch_address(step.input, job.task) + first_channel * 2,
-                                 first_pixel, pixel_stride);
-        aim(job, 0, lane_offset);
-        if (threadIdx.x < PATCH_ZERO_BYTES / CHUNK_BYTES)
-            store_shared_16(zeros + threadIdx.x * CHUNK_BYTES, {0, 0, 0, 0});
     }
 
     // At the round that starts `first_row` into the task.
     DEVICE void aim(const Job &job, int first_row, unsigned lane_offset) {
         const DeviceStep &step = job.step;
         const StepWindow down = step.window[0], across = step.window[1];
+        const int row = first_row + Warp::first_row() + Warp::lane() % 16;
+        const unsigned start = zeros + PATCH_ZERO_BYTES + lane_offset;
+        UNROLLED (m, Warp::DOWN) {
+            corners[m] = start + (row + m * 16) * pitch;
+            outside[m] = row + m * 16 < job.task.row_count ? 1u << 31 : EVERY_TAP;
+        }
+        if (step.is_pointwise)
+            return;
         int ys[Warp::DOWN], xs[Warp::DOWN];
-#pragma unroll
-        for (int m = 0; m < Warp::DOWN; m++) {
-            const int row = first_row + Warp::first_row() + m * 16 + Warp::lane() % 16;
-            const Corner corner(step, job.task.row_in_batch + row);
+        UNROLLED (m, Warp::DOWN) {
+            const Corner corner(step, job.task.row_in_batch + row + m * 16);
             corners[m] =
-                zeros + PATCH_ZERO_BYTES + lane_offset +
+                start +
                 (pixel_number(step, corner.image, corner.top, corner.left) - first_pixel) * pitch;
-            outside[m] = row < job.task.row_count ? 1u << 31 : EVERY_TAP;
             ys[m] = corner.top;
             xs[m] = corner.left;
         }

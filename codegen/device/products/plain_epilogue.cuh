@@ -121,7 +121,7 @@ template <class Kernel, class Warp, bool MAY_SPLIT> struct PlainEpilogue {
                 return;
         }
         if (!IS_HELD && PASS > Warp::ROWS && rows <= 0)
-            return; // and so leaves shared memory to the warps that have rows
+            return;                   // and so leaves shared memory to the warps that have rows
         if (IS_HELD && splits == 1) { // unrolled, since registers cannot be indexed
 #pragma unroll
             for (int first = 0; first < VECTORS; first += BATCH) {

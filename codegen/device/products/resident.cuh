@@ -8,28 +8,23 @@
 
 #include "codegen/device/products/patch.cuh"
 
-template <int ROWS, int COLUMNS, int WARPS_ACROSS, int WARPS_DEEP> struct ResidentTile {
-    using Warp = WarpTile<ROWS, COLUMNS, 1, WARPS_ACROSS, WARPS_DEEP>;
-    static constexpr bool TAKES_ROUNDS = false;
-    static constexpr int LINES = COLUMNS / WARPS_ACROSS, STAGE_BYTES = LINES * LINE_BYTES;
+// A turn is one depth tile: 64 of the task's channels at one tap. Planes take turns in rotation.
+template <class Warp> struct WeightRing {
+    static constexpr int LINES = Warp::ACROSS * 16, STAGE_BYTES = LINES * LINE_BYTES;
     static constexpr int LINES_PER_COPY = 32 / CHUNKS_PER_LINE;
-
-    // A turn is one depth tile: 64 of the task's channels at one tap. Planes take turns in
-    // rotation.
     const int stages, turns, tiles_per_tap, step_tiles_per_tap, tile_stride;
-    const unsigned ring;
-    const Patch<Warp> patch;
+    const Divisor by_chunks_per_tap;
+    const unsigned first_stage;
     Address weights;
     int columns_left;
 
-    DEVICE ResidentTile(const Job &job)
+    DEVICE WeightRing(const Job &job)
         : stages(job.step.stages), turns(job.step.split_depth / DEPTH_TILE),
           tiles_per_tap(job.step.patch_chunks / CHUNKS_PER_LINE),
           step_tiles_per_tap(tiles_per_tap * job.step.splits),
           tile_stride(job.step.second.strides[WIDTH_AXIS]),
-          ring(shared_address(workspace) + threadIdx.x / 32 * stages * STAGE_BYTES),
-          patch(job, shared_address(workspace) + Warp::THREADS / 32 * stages * STAGE_BYTES,
-                job.task.split * job.step.patch_chunks * LANES, Warp::lane() / 16 * CHUNK_BYTES) {
+          by_chunks_per_tap(job.step.by_patch_chunks),
+          first_stage(shared_address(workspace) + threadIdx.x / 32 * stages * STAGE_BYTES) {
         const int column = job.task.first_column + Warp::first_column();
         weights = address_of_item(batch_address(job.step.second, job.task) + column * LINE_BYTES +
                                       own_offset(),
@@ -38,10 +33,15 @@ template <int ROWS, int COLUMNS, int WARPS_ACROSS, int WARPS_DEEP> struct Reside
 
         int turn = Warp::plane();
 #pragma unroll 1
-        for (int stage = 0; stage < stages && turn < turns; stage++, turn += WARPS_DEEP)
-            load_stage(ring + stage * STAGE_BYTES, turn);
+        for (int stage = 0; stage < stages && turn < turns; stage++, turn += Warp::PLANES)
+            load_stage(first_stage + stage * STAGE_BYTES, turn);
+        commit_copies();
         if (job.task.prefetches_weights)
             prefetch(turn, columns_from(job.step, column));
+    }
+
+    DEVICE unsigned end_of_rings() const {
+        return shared_address(workspace) + Warp::THREADS / 32 * stages * STAGE_BYTES;
     }
 
     // Of the first chunk that this lane copies, from the warp's first.
@@ -52,7 +52,7 @@ template <int ROWS, int COLUMNS, int WARPS_ACROSS, int WARPS_DEEP> struct Reside
 
     // Leaves the tap's number in `turn`.
     DEVICE int peel_tile(int &turn) const {
-        const int tap = quotient(turn * CHUNKS_PER_LINE, patch.by_chunks_per_pixel);
+        const int tap = quotient(turn * CHUNKS_PER_LINE, by_chunks_per_tap);
         const int tile = turn - tap * tiles_per_tap;
         turn = tap;
         return tile;
@@ -77,7 +77,7 @@ template <int ROWS, int COLUMNS, int WARPS_ACROSS, int WARPS_DEEP> struct Reside
 
     DEVICE void prefetch(int turn, int columns) const {
 #pragma unroll 1
-        for (; turn < turns; turn += WARPS_DEEP) {
+        for (; turn < turns; turn += Warp::PLANES) {
 #pragma unroll
             for (int line = Warp::lane(), i = 0; i < LINES; i += 32, line += 32) {
                 if (line < min(LINES, columns))
@@ -86,60 +86,82 @@ template <int ROWS, int COLUMNS, int WARPS_ACROSS, int WARPS_DEEP> struct Reside
         }
     }
 
+    // The warp holds all that it needs of `stage`, which is refilled. Returns the next, landed.
+    DEVICE unsigned leave(unsigned stage, int turn) const {
+        if (turns > stages * Warp::PLANES) {
+            __syncwarp();
+            if (turn + stages * Warp::PLANES < turns)
+                load_stage(stage, turn + stages * Warp::PLANES);
+            commit_copies();
+            wait_for_copies_in_ring(stages);
+            __syncwarp();
+        }
+        return stage == first_stage + (stages - 1) * STAGE_BYTES ? first_stage
+                                                                 : stage + STAGE_BYTES;
+    }
+};
+
+template <int ROWS, int COLUMNS, int WARPS_ACROSS, int WARPS_DEEP, int AHEAD> struct ResidentTile {
+    using Warp = WarpTile<ROWS, COLUMNS, 1, WARPS_ACROSS, WARPS_DEEP>;
+    static constexpr bool TAKES_ROUNDS = false;
+    const WeightRing<Warp> ring; // first, so that the weights travel while the patch is worked out
+    const Patch<Warp> patch;
+
+    DEVICE ResidentTile(const Job &job)
+        : ring(job), patch(job, ring.end_of_rings(), job.task.split * job.step.patch_chunks * LANES,
+                           Warp::lane() / 16 * CHUNK_BYTES) {}
+
     DEVICE void load_inputs(const Job &job) const {
         patch.load_any(job.step);
     }
 
     DEVICE void find_rows(int turn, unsigned (&out_rows)[Warp::DOWN]) const {
-        const int tile = peel_tile(turn);
+        const int tile = ring.peel_tile(turn);
         typename Patch<Warp>::Tap tap = patch.tap(turn);
         tap.offset += tile * LINE_BYTES;
         UNROLLED (m, Warp::DOWN)
             out_rows[m] = patch.row(m, tap);
     }
 
-    // Each turn's addresses and first fragments are got while the one before is on the tensor cores.
+    // Of a turn's four sixteens, the inputs are loaded one ahead and the weights AHEAD, on into the
+    // next turn. So the first weights reach registers while the patch is still on its way.
     DEVICE void multiply(const Job &, Warp &warp, int) const {
-        const unsigned last_stage = ring + (stages - 1) * STAGE_BYTES;
-        unsigned stage = ring, rows[Warp::DOWN];
-        const auto load_fragments = [&](int deep) {
-            typename Warp::Fragments fragments;
-            Warp::load_weights(stage + Warp::place_in_weights(0, 0), deep, fragments);
-            UNROLLED (m, Warp::DOWN)
-                fragments.inputs[m] = load_matrices(rows[m] + deep * 2 * CHUNK_BYTES);
-            return fragments;
-        };
+        constexpr int DEEP = DEPTH_TILE / 16;
+        const int turns = ring.turns;
         int turn = Warp::plane();
+        unsigned stage = ring.first_stage, rows[Warp::DOWN];
+        uint4 held_inputs[2][Warp::DOWN] = {}, held_weights[AHEAD][Warp::ACROSS] = {};
+        const auto hold_inputs = [&](bool exists, int deep) {
+            UNROLLED (m, Warp::DOWN)
+                load_matrices_if(exists, rows[m] + deep * 2 * CHUNK_BYTES,
+                                 held_inputs[deep % 2][m]);
+        };
+        const auto hold_weights = [&](bool exists, int deep) {
+            const unsigned lines = Warp::deeper(stage + Warp::place_in_weights(0, 0), deep);
+            UNROLLED (n, Warp::ACROSS)
+                load_matrices_if(exists, lines + n * 16 * LINE_BYTES,
+                                 held_weights[deep % AHEAD][n]);
+        };
         find_rows(turn, rows);
+        wait_for_copies<1>();
+        __syncwarp();
+        UNROLLED (deep, AHEAD)
+            hold_weights(turn < turns, deep);
         wait_for_copies<0>();
         __syncthreads(); // the patch has landed
-        if (turn >= turns)
-            return;
-
-        typename Warp::Fragments fragments = load_fragments(0);
-        const auto advance_to = [&](int deep) {
-            const typename Warp::Fragments next = load_fragments(deep);
-            warp.multiply_add(fragments);
-            fragments = next;
-        };
+        hold_inputs(turn < turns, 0);
 #pragma unroll 1
-        for (;; turn += WARPS_DEEP) {
-            UNROLLED (deep, DEPTH_TILE / 16 - 1)
-                advance_to(deep + 1);
-            find_rows(turn + WARPS_DEEP, rows);
-            if (turn + WARPS_DEEP >= turns)
-                break;
-            if (turns > stages * WARPS_DEEP) {
-                __syncwarp(); // every lane has read the stage
-                if (turn + stages * WARPS_DEEP < turns)
-                    load_stage(stage, turn + stages * WARPS_DEEP);
-                commit_copies();
-                wait_for_copies_in_ring(stages);
-                __syncwarp();
+        for (; turn < turns; turn += WARPS_DEEP) {
+            const bool has_next = turn + WARPS_DEEP < turns;
+            UNROLLED (deep, DEEP) {
+                if (deep + 1 == DEEP)
+                    find_rows(turn + WARPS_DEEP, rows);
+                hold_inputs(deep + 1 < DEEP || has_next, (deep + 1) % DEEP);
+                warp.multiply_add(held_inputs[deep % 2], held_weights[deep % AHEAD]);
+                if (deep + AHEAD == DEEP)
+                    stage = ring.leave(stage, turn);
+                hold_weights(deep + AHEAD < DEEP || has_next, (deep + AHEAD) % DEEP);
             }
-            stage = stage == last_stage ? ring : stage + STAGE_BYTES;
-            advance_to(0);
         }
-        warp.multiply_add(fragments);
     }
 };

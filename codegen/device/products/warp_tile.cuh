@@ -28,10 +28,6 @@ struct WarpTile {
     float sums[DOWN][2 * ACROSS][4];
     uint2 biases[2 * ACROSS];
 
-    struct Fragments {
-        uint4 inputs[DOWN], weights[ACROSS];
-    };
-
     static DEVICE int lane() {
         return threadIdx.x % 32;
     }
@@ -75,25 +71,19 @@ struct WarpTile {
         }
     }
 
-    // `deep` counts sixteens of the depth from where `lines` points, this lane's place in them.
-    static DEVICE void load_weights(unsigned lines, int deep, Fragments &fragments) {
-        lines ^= deep * 2 * CHUNK_BYTES; // the swizzle is an XOR, so later chunks are one too
-#pragma unroll
-        for (int n = 0; n < ACROSS; n++)
-            fragments.weights[n] = load_matrices(lines + n * 16 * LINE_BYTES);
+    // The swizzle is an XOR, so the step to a later sixteen of a line's terms is one too.
+    static DEVICE unsigned deeper(unsigned place, int sixteens) {
+        return place ^ sixteens * 2 * CHUNK_BYTES;
     }
     static DEVICE unsigned place_in_weights(int first_line, int first_chunk) {
         return swizzled(first_line + lane() % 8 + lane() / 16 * 8, first_chunk + lane() / 8 % 2);
     }
 
-    DEVICE void multiply_add(const Fragments &fragments) {
-#pragma unroll
-        for (int m = 0; m < DOWN; m++) {
-#pragma unroll
-            for (int n = 0; n < ACROSS; n++) {
-                uint4 weights = fragments.weights[n];
-                multiply_add_16x8x16(sums[m][2 * n], fragments.inputs[m], weights.x, weights.y);
-                multiply_add_16x8x16(sums[m][2 * n + 1], fragments.inputs[m], weights.z, weights.w);
+    DEVICE void multiply_add(const uint4 (&inputs)[DOWN], const uint4 (&weights)[ACROSS]) {
+        UNROLLED (m, DOWN) {
+            UNROLLED (n, ACROSS) {
+                multiply_add_16x8x16(sums[m][2 * n], inputs[m], weights[n].x, weights[n].y);
+                multiply_add_16x8x16(sums[m][2 * n + 1], inputs[m], weights[n].z, weights[n].w);
             }
         }
     }
