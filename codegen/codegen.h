@@ -10,6 +10,9 @@ MUST_CHECK Status codegen_check_limits(const Program *program);
 // Changes whenever the tile code does.
 const char *codegen_version(Arena *arena);
 
+// Whether a kernel's source was generated with this version's tile code.
+bool codegen_is_current(const char *source, Arena *arena);
+
 // Where a block of the fused kernel keeps its step and ticket, as WEFT_VIRTUAL_LABELS takes it.
 const char *codegen_task_labels(Arena *arena);
 

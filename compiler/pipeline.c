@@ -47,6 +47,14 @@ static Status compile_kernel(const CompileOptions *options, const Program *progr
     return codegen_kernel(program, &target->schedule, target->gpu, arena, &target->kernel);
 }
 
+Status read_kernel_source(const char *path, Arena *arena, const char **out_source) {
+    enum { LARGEST_SOURCE_BYTES = 64 << 20 };
+    Bytes file;
+    TRY(file_read(path, LARGEST_SOURCE_BYTES, arena, &file));
+    *out_source = (const char *)file.data;
+    return OK;
+}
+
 Status read_schedule_file(const char *path, const Program *program, const Gpu *gpu, Arena *arena,
                           Schedule *out_schedule) {
     Bytes file;
@@ -85,8 +93,7 @@ typedef struct {
 
 static bool has_goals(const Contest *contest) {
     return needs_fused_kernel(contest->search.goals, contest->program->models.count,
-                              contest->search.most_sms) ||
-           contest->search.without;
+                              contest->search.most_sms, contest->search.without);
 }
 
 static bool has_trials(const Contest *contest) {

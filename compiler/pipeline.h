@@ -69,5 +69,7 @@ MUST_CHECK Status compile_for_gpu(const CompileOptions *options, const Program *
 MUST_CHECK Status compile_without_spills(const CompileOptions *options, const Program *program,
                                          SearchOptions search, Arena *arena, Target *target);
 
+MUST_CHECK Status read_kernel_source(const char *path, Arena *arena, const char **out_source);
+
 MUST_CHECK Status read_schedule_file(const char *path, const Program *program, const Gpu *gpu,
                                      Arena *arena, Schedule *out_schedule);

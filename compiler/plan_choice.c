@@ -23,11 +23,12 @@ bool plan_request_parse(const char *name, PlanRequest *out_request) {
     return false;
 }
 
-bool needs_fused_kernel(const ModelGoal *goals, int model_count, int64_t most_sms) {
+bool needs_fused_kernel(const ModelGoal *goals, int model_count, int64_t most_sms,
+                        bool leaves_techniques_out) {
     for (int model = 0; goals && model < model_count; model++)
         if (goals[model].priority || goals[model].deadline_us > 0)
             return true;
-    return most_sms;
+    return most_sms || leaves_techniques_out;
 }
 
 Status refuse_separate_kernels(const char *other_way) {

@@ -114,16 +114,20 @@ static const char *essence(const Workload *workload, Schedule schedule) {
     return text.data;
 }
 
-// Those of `plans` that differ from the emitted one only in their barriers take its machine code.
-// Returns the others.
+// Those of `plans` that have the very source that the folder holds take its machine code. Returns
+// the others.
 static unsigned borrow_kernels(const Workload *workload, unsigned plans, Entrant *entrants) {
     const WeftBundle *bundle = workload->bundle;
     const Entrant *emitted = &entrants[workload->summary->plan];
     const BundleTarget *record = bundle->targets;
     while (strcmp(bundle->strings + record->gpu_name, weft_instance_gpu(emitted->runner->instance)))
         record++;
+    const char *source = "";
+    status_free(
+        read_kernel_source(arena_printf(workload->arena, "%s/" CUDA_FILE, workload->gpu_folder),
+                           workload->arena, &source));
     Kernel kernel = {
-        codegen_kernel_source(workload->program, &emitted->target.schedule, workload->arena),
+        source,
         .fatbin = {(const uint8_t *)bundle->file + record->fatbin.offset, record->fatbin.bytes},
         .cuda_version = (int)record->cuda_version};
     for (PlanKind plan = PLAN_SEQUENTIAL; plan < PLAN_KIND_COUNT; plan++) {

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from bench.studies import bundles, layers, replay, starting_model
+from bench.studies import bundles, layers, replay, starting_model, variants
 from bench.studies.tool import model_files
 from bench.suite.bundles import FAMILIES, ROOT, Bundle
 
@@ -12,6 +12,7 @@ ON_BUNDLES = {
     "priority": bundles.priority,
     "predictions": bundles.predictions,
     "chain": bundles.chain,
+    "variants": variants.check_all,
 }
 
 

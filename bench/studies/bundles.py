@@ -22,8 +22,13 @@ TECHNIQUES = (
     "runs",
     "splits",
     "bands",
+    "rounds",
+    "pipelines",
+    "prefetch",
+    "padding",
 )
 MIXED = Bundle("sweep-3", ("mobilenet_v2", "resnet50", "resnet18"))
+WIDE = Bundle("wide", ("lraspp", "ssdlite"))  # large images, thin layers, dilated windows
 UNSEEN = ("resnet34", "mobilenet_v3", "efficientnet_b0", "googlenet", "alexnet")
 CHAIN_LAYERS, CHAIN_CHANNELS, CHAIN_SIDE = 100, 64, 8
 
@@ -35,13 +40,17 @@ def finishes_us(gpu: str, change: str, models: list[Path]) -> tuple[list[float],
 
 
 def techniques(gpu: str) -> None:
-    print(f"| Left out of `{MIXED.name}` | Simulated us | Slower by |\n|---|--:|--:|")
-    with model_files(MIXED) as models:
-        whole_us = max(finishes_us(gpu, "nothing", models)[1])
-        print(f"| nothing | {whole_us:.0f} | |", flush=True)
+    print(f"| Left out; simulated | `{MIXED.name}` | {' + '.join(WIDE.models)} |\n|---|--:|--:|")
+    with model_files(MIXED) as mixed, model_files(WIDE) as wide:
+
+        def times_us(technique: str) -> list[float]:
+            return [max(finishes_us(gpu, technique, models)[1]) for models in (mixed, wide)]
+
+        wholes_us = times_us("nothing")
+        print("| nothing |", *(f"{whole_us:.0f} us |" for whole_us in wholes_us), flush=True)
         for technique in TECHNIQUES:
-            time_us = max(finishes_us(gpu, technique, models)[1])
-            print(f"| `{technique}` | {time_us:.0f} | {time_us / whole_us - 1:.0%} |", flush=True)
+            ratios = np.divide(times_us(technique), wholes_us)
+            print(f"| `{technique}` |", *(f"{ratio - 1:+.0%} |" for ratio in ratios), flush=True)
 
 
 def priority(gpu: str) -> None:

@@ -21,10 +21,12 @@ COUNTERS = {
     "conflicts": r"(\d+) bank conflicts",
     "loop_conflicts": r"(\d+) in ldmatrix",
     "sectors": r"([\d.]+) sectors per request",
+    "dram_read": r"DRAM: (\d+) bytes read",
+    "dram_written": r"DRAM: \d+ bytes read, (\d+) written",
 }
 EMPTY_KERNEL = b".version 7.0\n.target sm_80\n.address_size 64\n.entry nothing() { ret; }"
 SHAPE_KEYS = ("kind", "groups", "images", "output", "input", "taps", "strides", "operands", "bytes")
-LARGE_BYTES = 4e6
+LARGE_BYTES, WANTED_SHARE = 4e6, 0.8
 BLOCK_START_CYCLES = 300  # as in runtime/virtual/timing/constants.h
 
 
@@ -39,14 +41,17 @@ def read_launch(text: str) -> Layer:
 
 
 def own_layers(gpu: str, models: list[Path]) -> list[Layer]:
-    """The fastest of each layer's tilings. `cold_us` is its likeliest one's, with an empty L2."""
+    """The fastest of each layer's tilings. `cold_us` and `cold_traffic` are its likeliest one's,
+    after a fill has emptied L2."""
     ran = subprocess.run([PROGRAM, "layers", gpu, *models], stderr=subprocess.PIPE, text=True)
     if ran.returncode:
         raise SystemExit(ran.stderr.strip().rpartition("\n")[2] or f"{PROGRAM} failed")
     launches = map(read_launch, ran.stderr.split("layer ")[1:])
     distinct: dict[str, Layer] = {}
     for _, (cold, *warm) in itertools.groupby(launches, lambda launch: launch["step"]):
-        layer = min(warm, key=lambda launch: launch["time_us"]) | {"cold_us": cold["time_us"]}
+        layer = min(warm, key=lambda launch: launch["time_us"])
+        layer["cold_us"] = cold["time_us"]
+        layer["cold_traffic"] = cold["dram_read"] + cold["dram_written"]
         distinct.setdefault(str([layer[key] for key in SHAPE_KEYS]), layer)
     return list(distinct.values())
 
@@ -114,22 +119,31 @@ def print_ratios(layers: list[Layer]) -> None:
             print(f"  {ratio:.2f}  {name}")
 
 
+def bandwidth_shares(gpu: str, layer: Layer) -> tuple[float, float, float]:
+    least_us = memory_us(gpu, layer)
+    traffic_us = least_us * layer["cold_traffic"] / layer["bytes"]
+    return least_us / layer["cold_us"], traffic_us / layer["cold_us"], least_us / layer["time_us"]
+
+
 def print_bandwidths(gpu: str, layers: list[Layer]) -> None:
-    shares = sorted(
-        (least_us / layer["cold_us"], least_us / layer["time_us"], layer["bytes"], title(layer))
+    rows = sorted(
+        (bandwidth_shares(gpu, layer), layer["bytes"], title(layer))
         for layer in layers
-        if layer["bytes"] >= LARGE_BYTES
-        and (least_us := memory_us(gpu, layer)) > arithmetic_us(gpu, layer)
+        if layer["bytes"] >= LARGE_BYTES and memory_us(gpu, layer) > arithmetic_us(gpu, layer)
     )
-    if not shares:
+    if not rows:
         return
-    cold, warm = map(statistics.median, list(zip(*shares, strict=True))[:2])
-    print(
-        f"\n{len(shares)} memory-bound layers of 4 MB or more reach a median {cold:.0%} of DRAM's "
-        f"rate with an empty L2, and {warm:.0%} with a warm one:"
+    print(f"\n{len(rows)} memory-bound layers move 4 MB or more. As shares of DRAM's rate:")
+    ways = (
+        "their bytes, with an empty L2",
+        "DRAM's own traffic then, with the write-back of what the fill left dirty",
+        "their bytes, with a warm L2",
     )
-    for cold, warm, size_bytes, name in shares:
-        print(f"  {cold:4.0%} {warm:4.0%} {size_bytes / 1e6:5.1f} MB  {name}")
+    for way, shares in zip(ways, zip(*(row[0] for row in rows), strict=True), strict=True):
+        reached = sum(share >= WANTED_SHARE for share in shares)
+        print(f"  median {statistics.median(shares):.0%}, {reached} at {WANTED_SHARE:.0%}: {way}")
+    for shares, size_bytes, name in rows:
+        print(*(f"{share:5.0%}" for share in shares), f"{size_bytes / 1e6:6.1f} MB  {name}")
 
 
 def print_conflicts(layers: list[Layer]) -> None:

@@ -73,7 +73,8 @@ static Status build(nvrtcProgram program, int architecture, Arena *arena,
 static Status run_nvrtc(const char *cuda, int architecture, Arena *arena,
                         Compilation *out_compilation) {
     nvrtcProgram source;
-    nvrtcResult result = nvrtc.nvrtcCreateProgram(&source, cuda, "kernel.cu", 0, NULL, NULL);
+    // NVRTC would put the working directory before a relative name, and so into the bundle.
+    nvrtcResult result = nvrtc.nvrtcCreateProgram(&source, cuda, "/kernel.cu", 0, NULL, NULL);
     if (result != NVRTC_SUCCESS)
         return FAIL("NVRTC did not start: %s", nvrtc.nvrtcGetErrorString(result));
     Status status = build(source, architecture, arena, out_compilation);

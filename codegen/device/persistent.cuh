@@ -158,7 +158,7 @@ DEVICE void fetch_job(const Launch &launch, unsigned ticket, int &fetched_step, 
     }
 
     const int step = __shfl_sync(~0u, chunk.x, 0);
-    StepFetch fetch;
+    StepFetch fetch = {}; // or ptxas keeps its registers through every task
     if (step != fetched_step)
         fetch.start<Bundle>(launch, step);
     const bool is_met = !wait.y || is_full(launch, {int(wait.x), wait.y});
@@ -199,6 +199,7 @@ template <class Bundle> DEVICE void run_tasks(const Launch &launch) {
         if (job.task.step < 0)
             return leave<Bundle>(launch);
 
+        turn.next_ticket = 0; // frees its register until the epilogue
         turn.clock.note(PHASE_TAKEN);
         if (!start_task<Bundle>(job, turn))
             return;

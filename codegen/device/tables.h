@@ -41,12 +41,7 @@ typedef struct {
     int staged_planes, staged_pitch; // of the sums that a task leaves in shared memory, in floats
     int stages;                      // of each warp's ring of weights
     int patch_chunks;                // of 16 bytes in each pixel of a patch
-    int patch_row, patch_image;      // the pixel numbers that each takes up
-    Divisor by_patch_chunks, by_patch_row, by_patch_image;
-    int runs_per_row; // of a plain depthwise step's image
-    Divisor by_runs_per_row;
-    int is_pointwise; // a row's window is one pixel, and those lie a fixed pitch apart
-    int unused[2];
+    Divisor by_patch_chunks;
 
     StepWindow window[2];
     int channels;
@@ -54,8 +49,18 @@ typedef struct {
     union {
         int combiner, normalizer;
     };
-    int reduce_extent[REDUCE_RANK], reduce_strides[REDUCE_RANK];
-    Divisor by_reduce_extent[REDUCE_RANK];
+    union {
+        struct {
+            int reduce_extent[REDUCE_RANK], reduce_strides[REDUCE_RANK];
+            Divisor by_reduce_extent[REDUCE_RANK];
+        };
+        struct {
+            int is_pointwise;           // see ir/schedule/patches.h
+            int patch_row, patch_image; // the pixel numbers that each takes up
+            int runs_per_row;           // of a plain depthwise step's image
+            Divisor by_patch_row, by_patch_image, by_runs_per_row;
+        };
+    };
     union {
         float scale, epsilon, overlap_limit;
     };

@@ -78,9 +78,21 @@ static void describe_tiling(const Step *step, const Tiling *tiling, DeviceStep *
         tiling->tile.columns + (is_matmul || stages_fragments(step) ? STAGING_SKEW : 0);
 }
 
+static void describe_reduction(const Program *program, const Step *step, DeviceStep *device) {
+    for (int i = 0; i < REDUCE_RANK; i++) {
+        device->reduce_extent[i] = (int)step->reduce_extent[i];
+        device->reduce_strides[i] =
+            (int)(step->reduce_strides[i] * element_bytes(program, &step->input));
+        device->by_reduce_extent[i] = divisor_for(step->reduce_extent[i]);
+    }
+}
+
 // These share their places with fields that their kinds of step have no use for.
-static void describe_own_fields(const Step *step, DeviceStep *device) {
+static void describe_own_fields(const Program *program, const Step *step, DeviceStep *device) {
     switch (step->kind) {
+    case STEP_MATMUL:
+    case STEP_DEPTHWISE: device->is_pointwise = step_is_pointwise(step); break;
+    case STEP_REDUCE: describe_reduction(program, step, device); break;
     case STEP_NORMALIZE:
         device->normalizer = step->normalizer;
         device->epsilon = step->epsilon;
@@ -117,7 +129,6 @@ DeviceStep describe_step(const Program *program, int index, const Tiling *tiling
                          .stored_columns = (int)step_stored_columns(step),
                          .depth = (int)step_depth(step),
                          .window = {step->window[0], step->window[1]},
-                         .is_pointwise = step_is_pointwise(step),
                          .channels = step->channels,
                          .by_channels = divisor_for(step->channels),
                          .by_taps_across = divisor_for(step->window[1].taps),
@@ -134,18 +145,12 @@ DeviceStep describe_step(const Program *program, int index, const Tiling *tiling
     }
     device.has_plain_epilogue = tiling_has_plain_epilogue(program, step, tiling);
     device.prefetches_weights = device.weights_are_constant && !tiling->is_streamed;
-    describe_own_fields(step, &device);
+    describe_own_fields(program, step, &device);
     list_formula_constants(&step->formula, device.constants);
     memcpy(device.tables, step->tables, sizeof device.tables);
     for (int axis = 0; axis < STEP_RANK; axis++)
         device.extent[axis] = (int)step->extent[axis];
     for (int axis = 0; axis < COLUMN_AXIS; axis++)
         device.by_extent[axis] = divisor_for(step->extent[axis]);
-    for (int i = 0; i < REDUCE_RANK; i++) {
-        device.reduce_extent[i] = (int)step->reduce_extent[i];
-        device.reduce_strides[i] =
-            (int)(step->reduce_strides[i] * element_bytes(program, &step->input));
-        device.by_reduce_extent[i] = divisor_for(step->reduce_extent[i]);
-    }
     return device;
 }

@@ -39,9 +39,8 @@ static Status read_plan(Arguments *arguments, Arena *arena, Manifest *manifest) 
     if (plan && !plan_request_parse(plan, &manifest->plan))
         return MISUSE(arguments, "--plan takes auto, fused or separate, not %s",
                       quoted(arena, plan));
-    bool has_goals =
-        needs_fused_kernel(manifest->goals, manifest->models.count, manifest->max_sms) ||
-        option_values(arguments, "--without").count;
+    bool has_goals = needs_fused_kernel(manifest->goals, manifest->models.count, manifest->max_sms,
+                                        option_values(arguments, "--without").count);
     return manifest->plan == REQUEST_SEPARATE && has_goals
                ? refuse_separate_kernels("compile with --plan fused")
                : OK;

@@ -81,7 +81,7 @@ static Status check_unchanged(const Session *session, const Contents *contents,
         return FAIL("the new model's inputs or outputs differ from the bundle's in name, type or "
                     "shape; give any --bind again, or compile again");
     for (size_t target = 0; target < old->target_count; target++)
-        if (!same_tasks(old, new, target))
+        if (!contents->gpus.items[target].is_outdated && !same_tasks(old, new, target))
             return FAIL("%s: its schedule has been edited; compile again with --schedule",
                         session->folder);
     Layout layout =
@@ -145,6 +145,22 @@ static Status choose_compiler(const Session *session, const Arguments *arguments
     return deploy_check(&contents->deploy, session->arena);
 }
 
+// The tables are written in this version's form, which only its own tile code reads.
+static Status renew_kernels(Contents *contents, const char *folder, Arena *arena) {
+    FOR_EACH (GpuPart, part, contents->gpus) {
+        Target *target = &part->compiled.target;
+        if (!part->is_outdated)
+            continue;
+        say_note("another version of Weft made the kernel for %s, so it is compiled again from its "
+                 "schedule; any model's outputs may change in their last bits",
+                 target->gpu->name);
+        TRY(codegen_kernel(&contents->program, &target->schedule, target->gpu, arena,
+                           &target->kernel));
+        TRY(contents_write_kernel(contents, part, folder, arena));
+    }
+    return OK;
+}
+
 static Status rebuild(Session *session, Arguments *arguments, const Staging *staging) {
     Arena *arena = session->arena;
     Contents contents;
@@ -152,6 +168,7 @@ static Status rebuild(Session *session, Arguments *arguments, const Staging *sta
     TRY(swap_models(session, arguments, &contents.manifest));
     TRY(choose_compiler(session, arguments, &contents));
     TRY(rebuild_targets(session, &contents));
+    TRY(renew_kernels(&contents, staging->folder, arena));
     Bytes bundle = contents_bundle(&contents, arena);
     TRY(check_bundle(session, &contents, bundle));
     TRY(contents_write_weights(&contents, bundle, staging->folder, arena));

@@ -149,12 +149,20 @@ static Status write_schedule(const Program *program, const Schedule *schedule, c
     return write_text(folder, name, text.data, arena);
 }
 
+Status contents_write_kernel(const Contents *contents, const GpuPart *part, const char *folder,
+                             Arena *arena) {
+    const Kernel *kernel = &part->compiled.target.kernel;
+    folder = path_join(arena, folder, subfolder_of(contents, part, arena));
+    TRY(folder_create(folder, arena));
+    TRY(write_text(folder, CUDA_FILE, kernel->cuda, arena));
+    return write_text(folder, PTX_FILE, kernel->ptx, arena);
+}
+
 static Status write_part(const Contents *contents, const GpuPart *part, const char *folder,
                          Arena *arena) {
     const Target *target = &part->compiled.target;
-    TRY(folder_create(folder, arena));
-    TRY(write_text(folder, CUDA_FILE, target->kernel.cuda, arena));
-    TRY(write_text(folder, PTX_FILE, target->kernel.ptx, arena));
+    TRY(contents_write_kernel(contents, part, folder, arena));
+    folder = path_join(arena, folder, subfolder_of(contents, part, arena));
     TRY(write_schedule(&contents->program, &target->schedule, folder, SCHEDULE_FILE, arena));
     if (is_separate(&target->schedule))
         TRY(write_schedule(&contents->program, &part->compiled.fused, folder, FUSED_SCHEDULE_FILE,
@@ -173,10 +181,7 @@ Status contents_write(const Contents *contents, const char *folder, Arena *arena
     TRY(contents_write_weights(contents, contents_bundle(contents, arena), folder, arena));
     TRY(write_manifest(contents, folder, arena));
     // The first GPU's report lists the whole folder, so it comes last.
-    for (int i = contents->gpus.count - 1; i >= 0; i--) {
-        const GpuPart *part = &contents->gpus.items[i];
-        TRY(write_part(contents, part,
-                       path_join(arena, folder, subfolder_of(contents, part, arena)), arena));
-    }
+    for (int i = contents->gpus.count - 1; i >= 0; i--)
+        TRY(write_part(contents, &contents->gpus.items[i], folder, arena));
     return OK;
 }

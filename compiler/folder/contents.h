@@ -8,6 +8,7 @@
 typedef struct {
     const char *description_path; // NULL for a built-in one
     Compiled compiled;
+    bool is_outdated; // its folder's kernel is of another version's tile code
 } GpuPart;
 
 typedef struct {
@@ -27,6 +28,10 @@ Report contents_report(const Contents *contents, const GpuPart *part, Arena *are
 
 // `folder` is empty.
 MUST_CHECK Status contents_write(const Contents *contents, const char *folder, Arena *arena);
+
+// The kernel's source and PTX, into its GPU's part of `folder`.
+MUST_CHECK Status contents_write_kernel(const Contents *contents, const GpuPart *part,
+                                        const char *folder, Arena *arena);
 
 // The files that change with the weights: the bundle, the models and the generated program.
 Bytes contents_bundle(const Contents *contents, Arena *arena);

@@ -5,8 +5,6 @@
 
 #include <strings.h>
 
-enum { LARGEST_SOURCE_BYTES = 64 << 20 };
-
 Status session_find_gpu(const Session *session, const char *name, int *out_gpu) {
     Words names = {0};
     for (*out_gpu = 0; *out_gpu < weft_bundle_gpu_count(session->bundle); ++*out_gpu) {
@@ -34,21 +32,24 @@ Status rebuild_manifest(const Session *session, Contents *out_contents) {
 }
 
 static Status rebuild_target(const Session *session, const Contents *contents, int index,
-                             Target *out_target) {
+                             GpuPart *out_part) {
     Arena *arena = session->arena;
+    Target *target = &out_part->compiled.target;
     const char *folder = session_gpu_folder(session, index);
     Gpu *gpu = NEW(arena, Gpu, 1);
-    Bytes source;
+    const char *source;
     TRY(gpu_load(contents->manifest.gpus.items[index], arena, gpu));
     TRY(read_schedule_file(path_join(arena, folder, SCHEDULE_FILE), &contents->program, gpu, arena,
-                           &out_target->schedule));
-    TRY(file_read(path_join(arena, folder, CUDA_FILE), LARGEST_SOURCE_BYTES, arena, &source));
-    if (strcmp((const char *)source.data,
-               codegen_kernel_source(&contents->program, &out_target->schedule, arena)))
+                           &target->schedule));
+    TRY(read_kernel_source(path_join(arena, folder, CUDA_FILE), arena, &source));
+    target->gpu = gpu;
+    out_part->is_outdated = !codegen_is_current(source, arena);
+    if (out_part->is_outdated)
+        return OK;
+    if (strcmp(source, codegen_kernel_source(&contents->program, &target->schedule, arena)))
         return FAIL("the kernel would differ from %s", path_join(arena, folder, CUDA_FILE));
     const BundleTarget *record = &session->bundle->targets[index];
-    out_target->gpu = gpu;
-    out_target->kernel =
+    target->kernel =
         (Kernel){.fatbin = {(const uint8_t *)session->bundle->file + record->fatbin.offset,
                             record->fatbin.bytes},
                  .cuda_version = (int)record->cuda_version};
@@ -62,9 +63,8 @@ Status rebuild_targets(const Session *session, Contents *contents) {
            "with the settings that %s was compiled with", session->folder);
     for (int i = 0; i < contents->manifest.gpus.count; i++) {
         GpuPart part = {0};
-        TRY_AT(rebuild_target(session, contents, i, &part.compiled.target),
-               "more than weights has changed since %s was compiled (a model's structure, or "
-               "Weft's version), so compile again",
+        TRY_AT(rebuild_target(session, contents, i, &part),
+               "more than weights has changed since %s was compiled, so compile again",
                session->folder);
         PUSH(session->arena, &contents->gpus, part);
     }

@@ -8,7 +8,8 @@
 MUST_CHECK Status rebuild_manifest(const Session *session, Contents *out_contents);
 
 // Fills in the program, and each GPU's schedule and machine code. Fails unless they give the very
-// kernel source that the folder holds.
+// kernel source that the folder holds, or another version of Weft wrote that: then the part is
+// outdated, and has no machine code.
 MUST_CHECK Status rebuild_targets(const Session *session, Contents *contents);
 
 // One of the GPUs that the bundle was compiled for; NULL stands for the first.

@@ -10,7 +10,7 @@ from tests.harness import save_model, weft
 from tests.reference.harness import make_model, node, noise
 
 
-def schedule_with(model, tmp_path, tilings):
+def schedule_with(model, tmp_path, tilings, version=4):
     """`tilings` gives what follows the size, for each kind of step."""
     weft("compile", model, "-o", tmp_path / "first", "--gpu", "a40", "--no-libraries")
     steps = re.findall(
@@ -18,7 +18,8 @@ def schedule_with(model, tmp_path, tilings):
     )
     lines = [f"step {at} {kind} {size} {tilings[kind]}" for at, (kind, size) in enumerate(steps)]
     path = tmp_path / "schedule.txt"
-    path.write_text("\n".join(["weft-schedule 2", "kernel warps 4 blocks_per_sm 1", *lines]))
+    head = f"weft-schedule {version}", "kernel warps 4 blocks_per_sm 1"
+    path.write_text("\n".join([*head, *lines]))
     return (
         "compile",
         model,
@@ -45,8 +46,75 @@ def test_a_patch_at_the_edge_of_a_wide_image_reads_only_what_it_waited_for(tmp_p
         "matmul": "resident tile 16x64 warps 1x4x1 stages 3 splits 1 strips 1",
         "depthwise": "diagonal tile 16x64 warps 1x4x1 stages 0 splits 1 strips 1",
     }
-    weft(*schedule_with(tmp_path / "wide.onnx", tmp_path, tilings))
+    weft(*schedule_with(tmp_path / "wide.onnx", tmp_path, tilings, version=2))
     weft("verify", tmp_path / "out")
+
+
+def test_direct_rounds_and_depthwise_runs_end_anywhere(tmp_path):
+    """No tile, round, run or vector divides these sizes."""
+    nodes = [
+        node("Conv", "x stem", "a", pads=[1] * 4),
+        node("Conv", "a point", "b"),
+        node("Add", "a b", "c"),
+        node("Conv", "c three", "d", pads=[1] * 4, group=44),
+        node("Conv", "d five", "e", pads=[2, 1, 2, 3], group=44),
+        node("Conv", "e three", "f", pads=[0, 0, 1, 1], strides=[2, 2], group=44),
+        node("Conv", "f five", "g", pads=[2] * 4, strides=[2, 2], group=44),
+        node("Conv", "g point"),
+    ]
+    weights = {
+        "stem": noise(44, 20, 3, 3) / 13,
+        "point": noise(44, 44, 1, 1) / 7,
+        "three": noise(44, 1, 3, 3) / 3,
+        "five": noise(44, 1, 5, 5) / 5,
+    }
+    onnx.save(make_model(nodes, {"x": (2, 20, 13, 11)}, weights), tmp_path / "odd.onnx")
+    tilings = {
+        "map": "tile 16x24 splits 1 strips 1",
+        "matmul": "direct tile 96x64 warps 2x2x1 stages 0 rounds 3 splits 1 strips 1",
+        "depthwise": "vectors tile 37x32 splits 1 strips 1",
+    }
+    words = schedule_with(tmp_path / "odd.onnx", tmp_path, tilings)
+    schedule = (tmp_path / "schedule.txt").read_text()
+    last = schedule.rindex("direct")  # a model's own output is laid out otherwise
+    for old, new, complaint in [
+        ("96x64", "97x64", "share its rows equally"),
+        ("rounds 3", "rounds 3 padded", "only a resident or diagonal tile is padded"),
+        ("2x2x1", "1x4x1", "at least 32 columns"),
+        ("rounds 3 splits 1", "rounds 3 splits 2", "a direct tile takes 1 split"),
+    ]:
+        (tmp_path / "schedule.txt").write_text(schedule.replace(old, new, 1))
+        assert complaint in weft(*words, status=1).stderr
+    general = "gather tile 32x32 warps 2x2x1 stages 3 splits 1 strips 1"
+    (tmp_path / "schedule.txt").write_text(schedule[:last] + general)
+    weft(*words)
+    assert "RUN_SHAPES = 0xf;" in (tmp_path / "out/kernel.cu").read_text()
+    weft("verify", tmp_path / "out")
+
+
+@pytest.mark.parametrize("padding", ["padded", ""])
+def test_only_padding_keeps_rows_of_seven_off_each_others_banks(tmp_path, padding):
+    nodes = [
+        node("Conv", "x dense", "a", pads=[1] * 4, strides=[2, 2]),
+        node("Conv", "a each", "b", pads=[2] * 4, dilations=[2, 2], group=64),
+        node("Conv", "b dense", pads=[1] * 4),
+    ]
+    weights = {"dense": noise(64, 64, 3, 3) / 24, "each": noise(64, 1, 3, 3)}
+    onnx.save(make_model(nodes, {"x": (2, 64, 14, 14)}, weights), tmp_path / "small.onnx")
+    tilings = {
+        "map": "tile 16x64 splits 1 strips 1",
+        "matmul": f"resident tile 32x32 warps 1x1x4 stages 2 {padding} splits 1 strips 1",
+        "depthwise": f"diagonal tile 128x32 warps 4x1x1 stages 0 rounds 2 {padding} "
+        "splits 1 strips 1",
+    }
+    weft(*schedule_with(tmp_path / "small.onnx", tmp_path, tilings))
+    weft("verify", tmp_path / "out")
+    np.save(tmp_path / "x.npy", noise(2, 64, 14, 14))
+    files = "--input", f"small={tmp_path}/x.npy", "--output", f"small={tmp_path}/y.npy"
+    counted = {"WEFT_VIRTUAL_TIMING": "1", "WEFT_VIRTUAL_COUNTERS": "1"}
+    counters = weft("run", tmp_path / "out", *files, "--device=virtual", env=counted).stderr
+    conflicts = {int(count) for count in re.findall(r"(\d+) in ldmatrix", counters)}
+    assert conflicts and (conflicts == {0}) == bool(padding)
 
 
 @pytest.mark.parametrize("element", ["int32", "int64"])

@@ -89,8 +89,11 @@ DEVICE bool convolve_runs(const Job &job, Turn &turn) {
         has_work ? Run::number_of(step, job.task.first_row + job.task.row_count - 1) + 1 : 0;
     int number = Run::number_of(step, job.task.first_row) + slot;
     Run run(job, input, number);
-    UNROLLED (tap, TAPS * TAPS)
-        unpack_pairs(packed[tap], weights[tap]);
+    // Fifty floats do not fit beside the pixels in 128 registers, so there they stay in pairs.
+    constexpr bool STAYS_PACKED = TAPS == 5 && Kernel::THREADS * Kernel::BLOCKS_PER_SM > 384;
+    if (!STAYS_PACKED)
+        UNROLLED (tap, TAPS * TAPS)
+            unpack_pairs(packed[tap], weights[tap]);
     if (!turn.wait_for_inputs())
         return false;
 
@@ -107,6 +110,12 @@ DEVICE bool convolve_runs(const Job &job, Turn &turn) {
         UNROLLED (i, Run::VECTORS * LANES)
             sum(0, i) = biases[i % CHANNELS];
         UNROLLED (y, TAPS) {
+            if (STAYS_PACKED) {
+                UNROLLED (x, TAPS) {
+                    asm volatile("" : "+r"(packed[y * TAPS + x][0])); // keeps this in the loop
+                    unpack_pairs(packed[y * TAPS + x], weights[y * TAPS + x]);
+                }
+            }
             UNROLLED (x, Run::PIXELS) {
                 float pixel[CHANNELS];
                 unpack_pairs(pixels[y][x], pixel);

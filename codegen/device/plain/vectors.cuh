@@ -51,7 +51,7 @@ template <class Kernel, class Turn> DEVICE bool map_plainly(const Job &job, Turn
     const Address input = PlainRows::corner_of(step.input, job.task, column_stride),
                   operand = PlainRows::corner_of(step.operands[0], job.task, 2);
     PlainRows::Place places[BATCH];
-    unsigned words[BATCH][LANES];
+    unsigned words[BATCH][LANES] = {}; // what a path leaves unset stays live through every task
     uint4 operand_words[BATCH];
     const auto load = [&](int first) {
         UNROLLED (i, BATCH) {
