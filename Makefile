@@ -94,7 +94,7 @@ redraw:
 	@$(BIN)/python -m bench.suite --redraw
 
 study: build
-	@$(SETUP)/python.sh export foreign
+	@$(SETUP)/python.sh test export foreign
 	@$(BIN)/python -m bench.studies $(STUDY)
 
 learn: build

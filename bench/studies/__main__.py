@@ -12,7 +12,6 @@ ON_BUNDLES = {
     "priority": bundles.priority,
     "predictions": bundles.predictions,
     "chain": bundles.chain,
-    "variants": variants.check_all,
 }
 
 
@@ -28,6 +27,9 @@ def main() -> None:
     add = studies.add_parser("streams").add_argument
     add("bundle", nargs="?", default="resnets-3", choices=["resnets-3", "resnets-4"])
     add("--gpu", default="h100")
+    add = studies.add_parser("variants").add_argument
+    add("--gpu", default="a100")
+    add("--tight", action="store_true", help="only compile, and only for 128 registers")
     add = studies.add_parser("replay").add_argument
     add("timings", type=Path, help="the folder of the tuning tables")
     add("--seeds", type=int, default=20)
@@ -46,6 +48,8 @@ def main() -> None:
             timed = layers.own_layers(options.gpu, models)
         layers.add_peer_times(options.gpu, timed)
         layers.print_table(options.gpu, timed)
+    elif options.study == "variants":
+        variants.check_all(options.gpu, options.tight)
     elif options.study == "streams":
         with model_files(Bundle(options.bundle, FAMILIES[options.bundle])) as models:
             layers.print_streams(options.gpu, options.bundle, models)

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import subprocess
+import sysconfig
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -12,9 +13,12 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
+from bench.studies.machine_code import entries, fatbin_of, has_spills, main_loops
 from bench.studies.tool import BUILD, PROGRAM
 
 BLOCKS, CHANNELS, SIDE = 8, 64, 13
+NVDISASM = Path(sysconfig.get_path("purelib"), "nvidia/cu13/bin/nvdisasm")
+TIGHT_SHAPES = "warps 8 blocks_per_sm 2|warps 4 blocks_per_sm 4"
 
 
 def write_subject(path: Path) -> None:
@@ -47,33 +51,43 @@ def weft(*words: str | Path) -> None:
         raise SystemExit(ran.stdout + ran.stderr)
 
 
-def check_kernel(gpu: str, model: Path, schedule: str, folder: Path) -> int:
-    """Returns the bytes that it spills."""
-    file = folder.with_suffix(".txt")
-    file.write_text("".join(re.findall(r"^(?:weft-schedule|kernel|step) .*\n", schedule, re.M)))
+def check_kernel(gpu: str, model: Path, schedule: str, folder: Path, runs: bool) -> tuple[int, int]:
+    """Returns the bytes that it spills, and how many of its main loops do."""
+    file, cubin = folder.with_suffix(".txt"), folder.with_suffix(".cubin")
+    file.write_text(schedule)
     weft("compile", model, "--gpu", gpu, "--schedule", file, "--no-libraries", "-o", folder)
-    weft("verify", folder, "--device", "virtual")
-    return int(json.loads((folder / "report.json").read_text())["kernel"]["spill_bytes"])
+    if runs:
+        weft("verify", folder, "--device", "virtual")
+    spill_bytes = json.loads((folder / "report.json").read_text())["kernel"]["spill_bytes"]
+    if not spill_bytes:
+        return 0, 0
+    cubin.write_bytes(next(entries(fatbin_of(folder)))[1])
+    listing = subprocess.check_output([NVDISASM, "-c", cubin], text=True)
+    return spill_bytes, sum(map(has_spills, main_loops(listing)))
 
 
-def check_all(gpu: str) -> None:
+def check_all(gpu: str, only_tight: bool) -> None:
+    """`only_tight` keeps to blocks of 128 registers a thread, and runs nothing."""
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(os.cpu_count()) as pool:
         model = Path(scratch, "subject.onnx")
         write_subject(model)
         printed = subprocess.check_output([PROGRAM, "variants", gpu, model], text=True)
-        heads = re.findall(r"^variants (\d+) unplaced (\d+)$", printed, re.M)
-        schedules = re.split(r"^variants .*\n", printed, flags=re.M)[1:]
-        spills = list(
-            pool.map(
-                lambda at: check_kernel(gpu, model, schedules[at], Path(scratch, str(at))),
-                range(len(schedules)),
-            )
-        )
-    placed, unplaced = np.array(heads, int).sum(0)
-    print(f"{placed} variants in {len(schedules)} kernels pass every check as the {gpu}.")
+        kernels = [
+            part.split("\n", 1)
+            for part in re.split(r"^variants ", printed, flags=re.M)[1:]
+            if not only_tight or re.search(TIGHT_SHAPES, part)
+        ]
+
+        def check(at: int) -> tuple[int, int]:
+            return check_kernel(gpu, model, kernels[at][1], Path(scratch, str(at)), not only_tight)
+
+        spills = list(pool.map(check, range(len(kernels))))
+    placed, unplaced = np.array([head.split(" unplaced ") for head, _ in kernels], int).sum(0)
+    outcome = "compile" if only_tight else "pass every check"
+    print(f"{placed} variants in {len(kernels)} kernels {outcome} as the {gpu}.")
     print(f"{unplaced} more leave no room in shared memory for these layers.")
-    print(f"{np.count_nonzero(spills)} kernels spill.")
-    for schedule, spill_bytes in zip(schedules, spills, strict=True):
+    print(f"{sum(loops for _, loops in spills)} main loops spill.")
+    for (_, schedule), (spill_bytes, loops) in zip(kernels, spills, strict=True):
         if spill_bytes:
-            tiles = dict.fromkeys(re.findall(r"\w+ tile \S+ warps \S+", schedule))
-            print(f"  {spill_bytes} bytes: {schedule.splitlines()[1]}; {', '.join(tiles)}")
+            tiles = ", ".join(dict.fromkeys(re.findall(r"\w+ tile \S+ warps \S+", schedule)))
+            print(f"  {spill_bytes} bytes, {loops} loops; {schedule.splitlines()[1]}; {tiles}")

@@ -3,7 +3,6 @@
 import json
 import re
 import shutil
-import struct
 import subprocess
 import sysconfig
 from pathlib import Path
@@ -11,6 +10,7 @@ from pathlib import Path
 import onnx
 import pytest
 
+from bench.studies.machine_code import entries, fatbin_of, has_spills, main_loops
 from tests.harness import weft
 from tests.reference.harness import make_model, node, noise
 
@@ -78,36 +78,6 @@ def model(tmp_path_factory):
     return path
 
 
-def fatbin_of(bundle):
-    data = (bundle / "bundle.weft").read_bytes()
-    start = data.index(struct.pack("<I", 0xBA55ED50))
-    return data[start : start + 16 + struct.unpack_from("<Q", data, start + 8)[0]]
-
-
-def entries(fatbin):
-    """Each entry's header and payload."""
-    at = 16
-    while at < len(fatbin):
-        header_bytes, payload_bytes = struct.unpack_from("<IQ", fatbin, at + 4)
-        yield fatbin[at : at + header_bytes], fatbin[at + header_bytes :][:payload_bytes]
-        at += header_bytes + payload_bytes
-
-
-def main_loops(listing):
-    """The instructions of the smallest loop around each tensor-core instruction."""
-    lines = listing.splitlines()
-    labels = {
-        line.strip().rstrip(":"): at for at, line in enumerate(lines) if line.startswith(".L")
-    }
-    branches = ((at, re.search(r"BRA\S* .*`\((\S+)\)", line)) for at, line in enumerate(lines))
-    loops = [range(labels[to[1]], at + 1) for at, to in branches if to and labels[to[1]] < at]
-    products = (at for at, line in enumerate(lines) if "HMMA" in line)
-    found = {min((loop for loop in loops if at in loop), key=len) for at in products}
-    # A gather's last products, and a turn that ptxas peels, lie only in the loop over all tasks.
-    inner = [a for a in found if not any(b != a and b.start in a and b[-1] in a for b in found)]
-    return ["\n".join(lines[loop.start : loop.stop]) for loop in inner]
-
-
 @pytest.mark.parametrize(("gpu", "architecture"), TARGETS.items())
 def test_target(gpu, architecture, model, tool, tmp_path):
     bundle = tmp_path / "out"
@@ -125,8 +95,7 @@ def test_target(gpu, architecture, model, tool, tmp_path):
     assert streaming == len(loops) - source.count("<Kernel, DiagonalTile<")
     with_matrix_loads = sum("LDSM" in loop for loop in loops)
     assert with_matrix_loads == len(loops) - source.count("<Kernel, DirectTile<")
-    for loop in loops:
-        assert not re.search(r"\b(LDL|STL)\b", loop)
+    assert not any(map(has_spills, loops))
 
     # Our container is the one that NVIDIA's tool writes, which strips the PTX's comments.
     tool("fatbinary")(

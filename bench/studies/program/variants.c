@@ -52,6 +52,8 @@ static Status print_tilings(const Subject *subject, Schedule *schedule, Arena *a
             return FAIL("step %d takes none of the usual tiles", i);
     }
     TRY(schedule_cut(program, arena, schedule));
+    schedule_place(program, arena, schedule);
+    schedule_derive_waits(program, arena, schedule);
     Text text = text_new(arena);
     schedule_print(program, schedule, &text);
     puts(text.data);

@@ -8,6 +8,7 @@
 template <int ROWS, int COLUMNS, int WARPS_DOWN, int WARPS_ACROSS> struct DiagonalTile {
     using Warp = WarpTile<ROWS, COLUMNS, WARPS_DOWN, WARPS_ACROSS, 1, false>;
     static constexpr bool TAKES_ROUNDS = Warp::HOLDS_VECTORS; // staging would overwrite the patch
+    static constexpr bool OVERLAPS_EPILOGUE = false;
     static constexpr int CHUNKS = COLUMNS / LANES, TAP_BYTES = COLUMNS * 2;
     const int taps, padded_taps;
     Patch<Warp> patch;

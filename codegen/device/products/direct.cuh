@@ -12,7 +12,7 @@
 template <int ROWS, int COLUMNS, int WARPS_DOWN, int WARPS_ACROSS> struct DirectTile {
     using Warp = WarpTile<ROWS, COLUMNS, WARPS_DOWN, WARPS_ACROSS, 1>;
     using Lines = LineCopier<Warp::THREADS, COLUMNS>;
-    static constexpr bool TAKES_ROUNDS = true;
+    static constexpr bool TAKES_ROUNDS = true, OVERLAPS_EPILOGUE = true;
     static constexpr int HALF_DEPTH = DEPTH_TILE / 2, TILE_BYTES = COLUMNS * LINE_BYTES;
     const int end_depth;
     Windows<2 * Warp::DOWN, 8> windows;

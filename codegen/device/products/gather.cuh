@@ -8,7 +8,7 @@ template <int ROWS, int COLUMNS, int WARPS_DOWN, int WARPS_ACROSS, int WARPS_DEE
 struct GatherTile {
     using Warp = WarpTile<ROWS, COLUMNS, WARPS_DOWN, WARPS_ACROSS, WARPS_DEEP>;
     using Lines = LineCopier<Warp::THREADS, ROWS>;
-    static constexpr bool TAKES_ROUNDS = false;
+    static constexpr bool TAKES_ROUNDS = false, OVERLAPS_EPILOGUE = false;
     static constexpr int DEEP = DEPTH_TILE / WARPS_DEEP / 16; // of a stage's four sixteens
     static constexpr int STAGE_BYTES = (ROWS + COLUMNS) * LINE_BYTES,
                          WEIGHTS_AT = ROWS * LINE_BYTES;

@@ -21,9 +21,10 @@ template <class Kernel, class Warp, bool MAY_SPLIT> struct PlainEpilogue {
     bool has_residual;
     uint4 residuals[4];
 
-    DEVICE void prepare(const Job &job, bool is_plain) {
+    DEVICE void prepare(const Job &job, bool is_plain, int first_row) {
         const DeviceStep &step = job.step;
-        const int row = IS_HELD ? Warp::first_row() + Warp::lane() / 4 : threadIdx.x / ACROSS;
+        const int row =
+            first_row + (IS_HELD ? Warp::first_row() + Warp::lane() / 4 : threadIdx.x / ACROSS);
         const int column =
             job.task.first_column + (IS_HELD ? Warp::first_column() + Warp::lane() % 4 * LANES
                                              : threadIdx.x % ACROSS * LANES);

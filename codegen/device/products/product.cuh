@@ -19,7 +19,7 @@ DEVICE bool multiply_tile(const Job &job, Turn &turn) {
     using Warp = typename Tile::Warp;
     // With larger sums, the epilogue's registers are needed by the main loop.
     constexpr bool HAS_SPARE_REGISTERS =
-        Tile::TAKES_ROUNDS ||
+        Tile::OVERLAPS_EPILOGUE ||
         Warp::DOWN * Warp::ACROSS <= (Kernel::THREADS * Kernel::BLOCKS_PER_SM <= 256   ? 8
                                       : Kernel::THREADS * Kernel::BLOCKS_PER_SM <= 384 ? 4
                                                                                        : 2);
@@ -27,7 +27,7 @@ DEVICE bool multiply_tile(const Job &job, Turn &turn) {
     Tile tile(job);
     PlainEpilogue<Kernel, Warp, !Tile::TAKES_ROUNDS> epilogue;
     if (HAS_SPARE_REGISTERS)
-        epilogue.prepare(job, is_plain<Kernel>(job.step));
+        epilogue.prepare(job, is_plain<Kernel>(job.step), 0);
     if (!turn.wait_for_inputs())
         return false;
 
@@ -39,7 +39,7 @@ DEVICE bool multiply_tile(const Job &job, Turn &turn) {
         warp.start_from_bias();
         tile.multiply(job, warp, first_row);
         if (!HAS_SPARE_REGISTERS) {
-            epilogue.prepare(job, is_plain<Kernel>(job.step));
+            epilogue.prepare(job, is_plain<Kernel>(job.step), first_row);
             epilogue.load_first_residuals();
         }
         const bool is_last = !Tile::TAKES_ROUNDS || first_row + Warp::ROWS >= job.task.row_count;

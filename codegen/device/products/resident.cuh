@@ -103,7 +103,7 @@ template <class Warp> struct WeightRing {
 
 template <int ROWS, int COLUMNS, int WARPS_ACROSS, int WARPS_DEEP, int AHEAD> struct ResidentTile {
     using Warp = WarpTile<ROWS, COLUMNS, 1, WARPS_ACROSS, WARPS_DEEP>;
-    static constexpr bool TAKES_ROUNDS = false;
+    static constexpr bool TAKES_ROUNDS = false, OVERLAPS_EPILOGUE = false;
     const WeightRing<Warp> ring; // first, so that the weights travel while the patch is worked out
     const Patch<Warp> patch;
 
