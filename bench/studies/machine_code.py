@@ -21,15 +21,15 @@ def entries(fatbin: bytes) -> Iterator[tuple[bytes, bytes]]:
         at += header_bytes + payload_bytes
 
 
-def main_loops(listing: str) -> list[str]:
-    """The instructions of the smallest loop around each tensor-core instruction."""
+def main_loops(listing: str, mnemonics: str = "HMMA") -> list[str]:
+    """The instructions of the smallest loop around each multiplication."""
     lines = listing.splitlines()
     labels = {
         line.strip().rstrip(":"): at for at, line in enumerate(lines) if line.startswith(".L")
     }
     branches = ((at, re.search(r"BRA\S* .*`\((\S+)\)", line)) for at, line in enumerate(lines))
     loops = [range(labels[to[1]], at + 1) for at, to in branches if to and labels[to[1]] < at]
-    products = (at for at, line in enumerate(lines) if "HMMA" in line)
+    products = (at for at, line in enumerate(lines) if re.search(mnemonics, line))
     found = {min((loop for loop in loops if at in loop), key=len) for at in products}
     # A gather's last products, and a turn that ptxas peels, lie only in the loop over all tasks.
     inner = [a for a in found if not any(b != a and b.start in a and b[-1] in a for b in found)]

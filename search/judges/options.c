@@ -12,6 +12,10 @@ enum {
     MOST_BANDS_PER_STEP = 128,
     // A step with this many tasks for each block has nothing to gain from more.
     MOST_WAVES = 16,
+    FEWEST_REGISTERS = 128, // what the tile code needs not to spill
+    // A fused kernel keeps about so many through all of its tasks. With more than the fewest,
+    // ptxas finds room for them.
+    LASTING_REGISTERS = 16,
 };
 
 static const double MARGIN = 1.1;
@@ -65,7 +69,6 @@ void correct_options(const Machine *machine, const Step *step, Setting setting, 
 }
 
 KernelShapes kernel_shapes(const Gpu *gpu, Arena *arena) {
-    enum { FEWEST_REGISTERS = 128 }; // what the tile code needs not to spill
     static const KernelShape all[] = {{8, 1}, {8, 2}, {4, 2}, {4, 3}, {4, 4}};
     KernelShapes shapes = {0};
     for (int i = 0; i < COUNT_OF(all); i++)
@@ -73,6 +76,15 @@ KernelShapes kernel_shapes(const Gpu *gpu, Arena *arena) {
             block_registers(gpu, all[i]) >= FEWEST_REGISTERS)
             PUSH(arena, &shapes, all[i]);
     return shapes;
+}
+
+Variants shape_variants(const Gpu *gpu, KernelShape shape, Setting setting, int registers_held_back,
+                        Arena *arena) {
+    int registers = block_registers(gpu, shape);
+    if (setting == IN_FUSED_KERNEL && registers == FEWEST_REGISTERS)
+        registers -= LASTING_REGISTERS;
+    return variant_catalogue(shape, registers - registers_held_back, block_shared_bytes(gpu, shape),
+                             arena);
 }
 
 typedef struct {
@@ -297,9 +309,8 @@ TileOptions *list_options(const Machine *machine, KernelShapes shapes, Setting s
     Arena scratch = {0};
     Variants *catalogues = NEW(&scratch, Variants, shapes.count);
     for (int i = 0; i < shapes.count; i++)
-        catalogues[i] = variant_catalogue(
-            shapes.items[i], block_registers(machine->gpu, shapes.items[i]) - registers_held_back,
-            block_shared_bytes(machine->gpu, shapes.items[i]), &scratch);
+        catalogues[i] =
+            shape_variants(machine->gpu, shapes.items[i], setting, registers_held_back, &scratch);
     TileOptions *options = NEW(arena, TileOptions, program->steps.count);
     Ints distinct = {0};
     for (int i = 0; options && i < program->steps.count; i++) {

@@ -30,6 +30,10 @@ void correct_options(const Machine *machine, const Step *step, Setting setting, 
 typedef ARRAY(KernelShape) KernelShapes;
 KernelShapes kernel_shapes(const Gpu *gpu, Arena *arena);
 
+// The variants that a search may use in blocks of that shape.
+Variants shape_variants(const Gpu *gpu, KernelShape shape, Setting setting, int registers_held_back,
+                        Arena *arena);
+
 // By step; NULL if some step has none. Steps that do the same work share their array.
 TileOptions *list_options(const Machine *machine, KernelShapes shapes, Setting setting,
                           int registers_held_back, Arena *arena);

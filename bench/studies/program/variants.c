@@ -65,8 +65,7 @@ Status print_variant_schedules(Words words, Arena *arena) {
     TRY(subject_load(words.items[0], words, 1, arena, &subject));
     KernelShapes shapes = kernel_shapes(&subject.gpu, arena);
     FOR_EACH (KernelShape, shape, shapes) {
-        Variants all = variant_catalogue(*shape, block_registers(&subject.gpu, *shape),
-                                         block_shared_bytes(&subject.gpu, *shape), arena);
+        Variants all = shape_variants(&subject.gpu, *shape, IN_FUSED_KERNEL, 0, arena);
         int kernels = (int)ceil_div(all.count, VARIANTS_PER_KERNEL);
         for (int first = 0; first < kernels; first++) {
             Schedule schedule = {*shape,
