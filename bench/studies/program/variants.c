@@ -43,7 +43,7 @@ static bool place(const Subject *subject, Variant variant, Schedule *schedule, A
 
 static Status print_tilings(const Subject *subject, Schedule *schedule, Arena *arena) {
     const Program *program = &subject->program;
-    const Variant product = {32, 64, 2, schedule->shape.warps / 2, 1, 3, .method = METHOD_GATHER};
+    const Variant product = {32, 16, 2, 1, schedule->shape.warps / 2, 2, .method = METHOD_GATHER};
     for (int i = 0; i < program->steps.count; i++) {
         const Step *step = &program->steps.items[i];
         Variant other = step->kind == STEP_MATMUL ? product : (Variant){.rows = 32, .columns = 64};
