@@ -246,10 +246,26 @@ static void warn_of_deadlines(const CompileOptions *options, const Program *prog
     }
 }
 
-static void summarize(const Program *program, const Schedule *schedule, const Kernel *kernel,
-                      const Prediction *prediction, Arena *arena, CompileSummary *summary) {
-    summary->kernel.warps = schedule->shape.warps;
-    summary->kernel.blocks_per_sm = schedule->shape.blocks_per_sm;
+KernelSummary summarize_kernel(const Program *program, const Target *target, Arena *arena) {
+    const Schedule *schedule = &target->schedule;
+    KernelSummary summary = {.warps = schedule->shape.warps,
+                             .blocks_per_sm = schedule->shape.blocks_per_sm,
+                             .tile_variants = schedule_variants(program, schedule, arena).count,
+                             .registers = target->kernel.registers,
+                             .spill_bytes = target->kernel.spill_bytes,
+                             .shared_bytes = target->kernel.shared_bytes +
+                                             schedule_shared_bytes(program, schedule)};
+    for (int i = 0; i < program->steps.count; i++) {
+        KernelShape shape = step_shape(schedule, i);
+        summary.warps = (int)max_i64(summary.warps, shape.warps);
+        summary.blocks_per_sm = (int)max_i64(summary.blocks_per_sm, shape.blocks_per_sm);
+    }
+    return summary;
+}
+
+static void summarize(const Program *program, const Target *target, const Prediction *prediction,
+                      Arena *arena, CompileSummary *summary) {
+    const Schedule *schedule = &target->schedule;
     for (int i = 0; i < program->models.count; i++) {
         summary->models[i].step_count = program->models.items[i].step_count;
         summary->models[i].arena_bytes = (size_t)schedule_arena_bytes(program, schedule, i);
@@ -258,10 +274,6 @@ static void summarize(const Program *program, const Schedule *schedule, const Ke
     for (int i = 0; i < program->steps.count; i++) {
         const Step *step = &program->steps.items[i];
         summary->models[step->model].task_count += schedule->grids[i].tasks;
-        KernelShape shape = step_shape(schedule, i);
-        summary->kernel.warps = (int)max_i64(summary->kernel.warps, shape.warps);
-        summary->kernel.blocks_per_sm =
-            (int)max_i64(summary->kernel.blocks_per_sm, shape.blocks_per_sm);
         summary->models[step->model].gflop += step_flop(step) / 1e9;
     }
     FOR_EACH (Buffer, buffer, program->buffers)
@@ -270,10 +282,7 @@ static void summarize(const Program *program, const Schedule *schedule, const Ke
     summary->plan = schedule->plan;
     memcpy(summary->predicted_us, prediction->by_plan, sizeof summary->predicted_us);
     summary->lower_bound_us = prediction->lower_bound;
-    summary->kernel.tile_variants = schedule_variants(program, schedule, arena).count;
-    summary->kernel.registers = kernel->registers;
-    summary->kernel.spill_bytes = kernel->spill_bytes;
-    summary->kernel.shared_bytes = kernel->shared_bytes + schedule_shared_bytes(program, schedule);
+    summary->kernel = summarize_kernel(program, target, arena);
 }
 
 static Status check_precisions(const Program *program, const Gpu *gpu, Arena *arena) {
@@ -307,7 +316,6 @@ Status compile_for_gpu(const CompileOptions *options, const Program *program,
     out_compiled->prediction = contest.prediction;
     out_compiled->summary.plan_reason = choice.reason;
     warn_of_deadlines(options, program, &out_compiled->prediction, arena);
-    summarize(program, &target->schedule, &target->kernel, &out_compiled->prediction, arena,
-              &out_compiled->summary);
+    summarize(program, target, &out_compiled->prediction, arena, &out_compiled->summary);
     return OK;
 }

@@ -38,15 +38,18 @@ typedef struct {
     double predicted_finish_us; // in the emitted plan
 } ModelSummary;
 
+// Of separate kernels, the most of any.
+typedef struct {
+    int warps, blocks_per_sm, tile_variants;
+    int registers, spill_bytes, shared_bytes;
+} KernelSummary;
+
 typedef struct {
     ModelSummary *models;
     PlanKind plan;           // the emitted one
     const char *plan_reason; // NULL in an older report
     double predicted_us[PLAN_KIND_COUNT], lower_bound_us;
-    struct {
-        int warps, blocks_per_sm, tile_variants;
-        int registers, spill_bytes, shared_bytes;
-    } kernel; // of separate kernels, the most of any
+    KernelSummary kernel;
 } CompileSummary;
 
 // All that was made, and found out, for one GPU.
@@ -68,6 +71,8 @@ MUST_CHECK Status compile_for_gpu(const CompileOptions *options, const Program *
 // Where a fused kernel spills, it searches again with smaller tiles, which changes the schedule.
 MUST_CHECK Status compile_without_spills(const CompileOptions *options, const Program *program,
                                          SearchOptions search, Arena *arena, Target *target);
+
+KernelSummary summarize_kernel(const Program *program, const Target *target, Arena *arena);
 
 MUST_CHECK Status read_kernel_source(const char *path, Arena *arena, const char **out_source);
 

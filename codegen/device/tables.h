@@ -24,6 +24,19 @@ typedef struct {
 enum { STEP_ACCESSES = 5 + MAX_OPERANDS, MASK_OPERAND = MAX_OPERANDS - 1 };
 
 typedef struct {
+    int extent[REDUCE_RANK], strides[REDUCE_RANK];
+    Divisor by_extent[REDUCE_RANK];
+} DeviceReduction;
+
+// How a product or a depthwise step numbers its pixels: see ir/schedule/patches.h.
+typedef struct {
+    int is_pointwise;
+    int patch_row, patch_image; // the pixel numbers that each takes up
+    int runs_per_row;           // of a plain depthwise step's image
+    Divisor by_patch_row, by_patch_image, by_runs_per_row;
+} DevicePixels;
+
+typedef struct {
     DeviceAccess input, second, bias, output, partials, operands[MAX_OPERANDS];
     int kind, variant, formula, operand_count;
     int extent[STEP_RANK];
@@ -49,17 +62,9 @@ typedef struct {
     union {
         int combiner, normalizer;
     };
-    union {
-        struct {
-            int reduce_extent[REDUCE_RANK], reduce_strides[REDUCE_RANK];
-            Divisor by_reduce_extent[REDUCE_RANK];
-        };
-        struct {
-            int is_pointwise;           // see ir/schedule/patches.h
-            int patch_row, patch_image; // the pixel numbers that each takes up
-            int runs_per_row;           // of a plain depthwise step's image
-            Divisor by_patch_row, by_patch_image, by_runs_per_row;
-        };
+    union { // NVRTC 12.6 takes no anonymous struct here
+        DeviceReduction reduction;
+        DevicePixels pixels;
     };
     union {
         float scale, epsilon, overlap_limit;

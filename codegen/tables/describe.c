@@ -80,10 +80,10 @@ static void describe_tiling(const Step *step, const Tiling *tiling, DeviceStep *
 
 static void describe_reduction(const Program *program, const Step *step, DeviceStep *device) {
     for (int i = 0; i < REDUCE_RANK; i++) {
-        device->reduce_extent[i] = (int)step->reduce_extent[i];
-        device->reduce_strides[i] =
+        device->reduction.extent[i] = (int)step->reduce_extent[i];
+        device->reduction.strides[i] =
             (int)(step->reduce_strides[i] * element_bytes(program, &step->input));
-        device->by_reduce_extent[i] = divisor_for(step->reduce_extent[i]);
+        device->reduction.by_extent[i] = divisor_for(step->reduce_extent[i]);
     }
 }
 
@@ -91,7 +91,7 @@ static void describe_reduction(const Program *program, const Step *step, DeviceS
 static void describe_own_fields(const Program *program, const Step *step, DeviceStep *device) {
     switch (step->kind) {
     case STEP_MATMUL:
-    case STEP_DEPTHWISE: device->is_pointwise = step_is_pointwise(step); break;
+    case STEP_DEPTHWISE: device->pixels.is_pointwise = step_is_pointwise(step); break;
     case STEP_REDUCE: describe_reduction(program, step, device); break;
     case STEP_NORMALIZE:
         device->normalizer = step->normalizer;
@@ -110,10 +110,10 @@ static void describe_patch(const Step *step, const Tiling *tiling, DeviceStep *d
     device->patch_chunks = patch_channels(step, &tiling->tile, tiling->splits) / LANES;
     device->by_patch_chunks = divisor_for(device->patch_chunks);
     PatchLayout layout = patch_layout(step, tiling->tile.is_padded);
-    device->patch_row = (int)layout.row;
-    device->patch_image = (int)layout.image;
-    device->by_patch_row = divisor_for(layout.row);
-    device->by_patch_image = divisor_for(layout.image);
+    device->pixels.patch_row = (int)layout.row;
+    device->pixels.patch_image = (int)layout.image;
+    device->pixels.by_patch_row = divisor_for(layout.row);
+    device->pixels.by_patch_image = divisor_for(layout.image);
     device->input.row_pitch = (int)(patch_pixel_pitch(step) * storage_bytes(STORAGE_F16));
     if (step->kind == STEP_DEPTHWISE) {
         device->kind = STEP_MATMUL; // to the kernel, whatever runs as a variant
@@ -140,8 +140,8 @@ DeviceStep describe_step(const Program *program, int index, const Tiling *tiling
     if (method_has_patches(tiling->tile.method))
         describe_patch(step, tiling, &device);
     if (tiling_run_shape(program, step, tiling)) {
-        device.runs_per_row = runs_per_row(step);
-        device.by_runs_per_row = divisor_for(device.runs_per_row);
+        device.pixels.runs_per_row = runs_per_row(step);
+        device.pixels.by_runs_per_row = divisor_for(device.pixels.runs_per_row);
     }
     device.has_plain_epilogue = tiling_has_plain_epilogue(program, step, tiling);
     device.prefetches_weights = device.weights_are_constant && !tiling->is_streamed;

@@ -5,6 +5,7 @@
 #include "compiler/folder/staging.h"
 #include "compiler/manifest/model_sources.h"
 #include "compiler/session/rebuild.h"
+#include "compiler/session/renewal.h"
 #include "compiler/terminal/console.h"
 #include "runtime/bundle.h"
 
@@ -65,11 +66,15 @@ static bool same_region(const WeftBundle *old, const WeftBundle *new, size_t tar
                       bundle_regions(new, &new->targets[target])[region].contents);
 }
 
-static bool same_tasks(const WeftBundle *old, const WeftBundle *new, size_t target) {
+// All that can be compared where another version wrote the tables.
+static bool same_plan(const WeftBundle *old, const WeftBundle *new, size_t target) {
     const BundleTarget *a = &old->targets[target], *b = &new->targets[target];
-    return a->flags == b->flags && same_region(old, new, target, REGION_TASKS) &&
-           same_bytes(old, a->launches, new, b->launches) &&
-           same_bytes(old, a->barriers, new, b->barriers);
+    return a->flags == b->flags && same_bytes(old, a->barriers, new, b->barriers);
+}
+
+static bool same_tasks(const WeftBundle *old, const WeftBundle *new, size_t target) {
+    return same_region(old, new, target, REGION_TASKS) &&
+           same_bytes(old, old->targets[target].launches, new, new->targets[target].launches);
 }
 
 // The same code, tasks and weights are what keep the other models' outputs the same to the bit.
@@ -81,7 +86,8 @@ static Status check_unchanged(const Session *session, const Contents *contents,
         return FAIL("the new model's inputs or outputs differ from the bundle's in name, type or "
                     "shape; give any --bind again, or compile again");
     for (size_t target = 0; target < old->target_count; target++)
-        if (!contents->gpus.items[target].is_outdated && !same_tasks(old, new, target))
+        if (!same_plan(old, new, target) ||
+            (!contents->gpus.items[target].is_outdated && !same_tasks(old, new, target)))
             return FAIL("%s: its schedule has been edited; compile again with --schedule",
                         session->folder);
     Layout layout =
@@ -145,22 +151,6 @@ static Status choose_compiler(const Session *session, const Arguments *arguments
     return deploy_check(&contents->deploy, session->arena);
 }
 
-// The tables are written in this version's form, which only its own tile code reads.
-static Status renew_kernels(Contents *contents, const char *folder, Arena *arena) {
-    FOR_EACH (GpuPart, part, contents->gpus) {
-        Target *target = &part->compiled.target;
-        if (!part->is_outdated)
-            continue;
-        say_note("another version of Weft made the kernel for %s, so it is compiled again from its "
-                 "schedule; any model's outputs may change in their last bits",
-                 target->gpu->name);
-        TRY(codegen_kernel(&contents->program, &target->schedule, target->gpu, arena,
-                           &target->kernel));
-        TRY(contents_write_kernel(contents, part, folder, arena));
-    }
-    return OK;
-}
-
 static Status rebuild(Session *session, Arguments *arguments, const Staging *staging) {
     Arena *arena = session->arena;
     Contents contents;
@@ -168,11 +158,13 @@ static Status rebuild(Session *session, Arguments *arguments, const Staging *sta
     TRY(swap_models(session, arguments, &contents.manifest));
     TRY(choose_compiler(session, arguments, &contents));
     TRY(rebuild_targets(session, &contents));
-    TRY(renew_kernels(&contents, staging->folder, arena));
+    TRY(renew_kernels(session, &contents, option_value(arguments, "--nvrtc", NULL),
+                      staging->folder));
     Bytes bundle = contents_bundle(&contents, arena);
     TRY(check_bundle(session, &contents, bundle));
     TRY(contents_write_weights(&contents, bundle, staging->folder, arena));
     TRY(carry_over(session->folder, staging->folder, contents.manifest.name, arena));
+    TRY(renew_reports(&contents, staging->folder, arena));
     return staging_commit(staging, arena);
 }
 
@@ -210,6 +202,9 @@ const Command refit_command = {
              .repeats = true,
              .help = "as compile was given it, for a new file"},
             {.name = "--cc", .value = "COMMAND", .help = "the C compiler that compile was given"},
+            {.name = "--nvrtc",
+             .value = "FILE",
+             .help = "as for compile, if another version of Weft made DIR"},
             {0},
         },
     .run = refit,

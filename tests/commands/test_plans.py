@@ -119,10 +119,15 @@ def test_refit_changes_one_model(separate, models, tmp_path):
     assert {name for name in before if (before[name] == after[name]).all()} == {"wide:y"}
 
 
-def test_a_folder_with_a_version_3_schedule_serves_every_command(models, tmp_path):
+@pytest.fixture
+def old(tmp_path):
     with tarfile.open(Path(__file__).with_name("schedule-3-folder.tar.xz")) as archive:
         archive.extractall(tmp_path, filter="data")
-    old, deep = tmp_path / "out", models[0]
+    return tmp_path / "out"
+
+
+def test_a_folder_with_a_version_3_schedule_serves_every_command(old, models, tmp_path):
+    deep = models[0]
     assert (old / "schedule.txt").read_text().startswith("weft-schedule 3\n")
     check(old, [deep], tmp_path)
     weft("verify", old, "--device=virtual")
@@ -139,6 +144,18 @@ def test_a_folder_with_a_version_3_schedule_serves_every_command(models, tmp_pat
     check(old, [retrained], tmp_path)
     assert "compiled again" not in weft("refit", old, deep).stderr
     check(old, [deep], tmp_path)
+    compile_to(tmp_path / "same", deep, "--gpu=h100", "--schedule", old / "schedule.txt")
+    assert report(old)["kernel"] == report(tmp_path / "same")["kernel"]
+
+
+def test_an_older_folder_takes_nothing_but_weights(old, models, tmp_path):
+    other = onnx.load(models[0])
+    other.graph.node[-1].op_type = "Sigmoid"
+    onnx.save(other, tmp_path / "other.onnx")
+    assert "more than weights" in refusal("refit", old, f"deep={tmp_path}/other.onnx")
+    schedule = old / "schedule.txt"
+    schedule.write_text(schedule.read_text().replace("early 1", "early 0"))
+    assert "has been edited" in refusal("refit", old, models[0])
 
 
 def test_each_gpu_chooses_for_itself(models, gpus, tmp_path):

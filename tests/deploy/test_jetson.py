@@ -65,6 +65,19 @@ def test_the_executable_matches_the_stored_outputs(on_board, tmp_path):
         assert_close(np.load(tmp_path / f"{i}.npy"), load_pb(path))
 
 
+def test_a_renewed_kernel_needs_no_newer_driver(require, tmp_path):
+    require(NVRTC.exists(), "NVRTC 12")
+    model, out = CASES / "output_inside_fusion/model.onnx", tmp_path / "out"
+    weft("compile", model, "--gpu=orin", "--no-libraries", "-o", out)
+    own_is_newer = "release 12." not in (out / "kernel.ptx").read_text()
+    weft("compile", model, "--gpu=orin", "--no-libraries", "--nvrtc", NVRTC, "-o", out)
+    (out / "kernel.cu").write_text("// another version's tile code\n")
+    if own_is_newer:
+        assert "drivers of CUDA 12" in refusal("refit", out, model)
+    assert "compiled again" in weft("refit", out, model, "--nvrtc", NVRTC).stderr
+    assert "release 12.6" in (out / "kernel.ptx").read_text()
+
+
 def test_a_cmake_project_cross_compiles(on_board, prefix, tmp_path):
     bundle = f'MODELS "net=the model.onnx" GPU orin OPTIONS --nvrtc {NVRTC}'
     project = write_project(tmp_path / "app", "find_package(Weft REQUIRED)", bundle)

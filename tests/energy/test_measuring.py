@@ -147,6 +147,7 @@ def midway(a100):
         [PROGRAM, *MEASURE, "--", "sh", "-c", script],
         env=ENVIRONMENT | a100.env,
         start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL),  # nohup ignores it
     ) as process:
         try:
             wait_until(lambda: a100.state[0])

@@ -17,13 +17,13 @@ template <int TAPS, int STRIDE> struct DepthwiseRun {
     // Runs are numbered through the whole step, and none passes the end of an image's row.
     static DEVICE int number_of(const DeviceStep &step, int row) {
         const int x = peel(row, step.extent[WIDTH_AXIS], step.by_extent[WIDTH_AXIS]);
-        return row * step.runs_per_row + unsigned(x) / OUTPUTS;
+        return row * step.pixels.runs_per_row + unsigned(x) / OUTPUTS;
     }
 
     DEVICE DepthwiseRun(const Job &job, Address input, int number) {
         const DeviceStep &step = job.step;
         const StepWindow &down = step.window[0], &across = step.window[1];
-        const int x = OUTPUTS * peel(number, step.runs_per_row, step.by_runs_per_row);
+        const int x = OUTPUTS * peel(number, step.pixels.runs_per_row, step.pixels.by_runs_per_row);
         first_row = number * step.extent[WIDTH_AXIS] + x;
         first_output = max(job.task.first_row - first_row, 0);
         end_output =

@@ -32,7 +32,7 @@ template <int COUNT, int APART> struct Windows {
 
     // `first_row` counts from the task's.
     DEVICE void aim(const Job &job, int first_row) {
-        if (job.step.is_pointwise) {
+        if (job.step.pixels.is_pointwise) {
             UNROLLED (i, COUNT) {
                 const int row = first_row + i * APART;
                 corners[i] =

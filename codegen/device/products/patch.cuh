@@ -26,7 +26,7 @@ template <class Warp> struct Patch {
     Divisor by_chunks_per_pixel, by_taps_across;
 
     static DEVICE int pixel_number(const DeviceStep &step, int image, int y, int x) {
-        return image * step.patch_image + y * step.patch_row + x;
+        return image * step.pixels.patch_image + y * step.pixels.patch_row + x;
     }
 
     // The first pixel of a window that is not padding, and the one after its last.
@@ -45,7 +45,7 @@ template <class Warp> struct Patch {
     DEVICE Patch(const Job &job, unsigned at, int first_channel, unsigned lane_offset)
         : zeros(at), chunks_per_pixel(job.step.patch_chunks),
           channels_left(job.step.channels - first_channel), pixel_stride(job.step.input.row_pitch),
-          is_padded(job.step.patch_image !=
+          is_padded(job.step.pixels.patch_image !=
                     job.step.window[0].input_extent * job.step.window[1].input_extent),
           taps_across(job.step.window[1].taps), by_chunks_per_pixel(job.step.by_patch_chunks),
           by_taps_across(job.step.by_taps_across) {
@@ -55,10 +55,10 @@ template <class Warp> struct Patch {
         stride_shift = across.stride % 2 ? 0 : 1;
         pitch = chunks_per_pixel * CHUNK_BYTES + (CHUNK_BYTES >> stride_shift);
         step_across = across.dilation * pitch;
-        step_down = down.dilation * step.patch_row * pitch;
+        step_down = down.dilation * step.pixels.patch_row * pitch;
 
         first_pixel = job.task.row_in_batch, pixel_count = job.task.row_count;
-        if (!step.is_pointwise)
+        if (!step.pixels.is_pointwise)
             find_range(job);
         source = address_of_item(batch_address(step.input, job.task) + first_channel * 2,
                                  first_pixel, pixel_stride);
@@ -97,7 +97,7 @@ template <class Warp> struct Patch {
             corners[m] = start + (row + m * 16) * pitch;
             outside[m] = row + m * 16 < job.task.row_count ? 1u << 31 : EVERY_TAP;
         }
-        if (step.is_pointwise)
+        if (step.pixels.is_pointwise)
             return;
         int ys[Warp::DOWN], xs[Warp::DOWN];
         UNROLLED (m, Warp::DOWN) {
@@ -132,8 +132,9 @@ template <class Warp> struct Patch {
         bool exists = pixel < pixel_count;
         if (IS_PADDED) {
             const int height = step.window[0].input_extent, width = step.window[1].input_extent;
-            int image = first_pixel + pixel, y = peel(image, step.patch_image, step.by_patch_image);
-            const int x = peel(y, step.patch_row, step.by_patch_row);
+            int image = first_pixel + pixel,
+                y = peel(image, step.pixels.patch_image, step.pixels.by_patch_image);
+            const int x = peel(y, step.pixels.patch_row, step.pixels.by_patch_row);
             exists &= (y < height) & (x < width);
             pixel = (image * height + y) * width + x - first_pixel;
         }

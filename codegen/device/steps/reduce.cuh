@@ -63,9 +63,9 @@ DEVICE unsigned reduce_offset(const DeviceStep &step, int depth) {
     unsigned offset = 0;
 #pragma unroll
     for (int axis = REDUCE_RANK - 1; axis > 0; axis--)
-        offset += peel(depth, step.reduce_extent[axis], step.by_reduce_extent[axis]) *
-                  step.reduce_strides[axis];
-    return offset + depth * step.reduce_strides[0];
+        offset += peel(depth, step.reduction.extent[axis], step.reduction.by_extent[axis]) *
+                  step.reduction.strides[axis];
+    return offset + depth * step.reduction.strides[0];
 }
 
 // One thread's slice of a sum of fp16 vectors along one axis, such as a global average pool. Its
@@ -75,7 +75,7 @@ struct HalfTerms {
     int stride, slices, first_depth, end_depth;
 
     DEVICE HalfTerms(const Job &job, Address first, int slice, int slices, bool exists)
-        : first(first), stride(job.step.reduce_strides[REDUCE_RANK - 1]), slices(slices),
+        : first(first), stride(job.step.reduction.strides[REDUCE_RANK - 1]), slices(slices),
           first_depth(job.task.split * job.step.split_depth + slice),
           end_depth(exists ? min((job.task.split + 1) * job.step.split_depth, job.step.depth) : 0) {
     }
@@ -108,7 +108,7 @@ DEVICE Vector reduce_slice(const Job &job, const Point &point, int slice, int sl
     Vector total = splat(identity_of(combiner));
 
     if (combiner == COMBINE_SUM && step.input.flags == ACCESS_IS_VECTOR &&
-        step.reduce_extent[REDUCE_RANK - 1] == step.depth)
+        step.reduction.extent[REDUCE_RANK - 1] == step.depth)
         return HalfTerms(job, first, slice, slices, true).sum();
 
     Vector centre = splat(0.0f);
