@@ -3,7 +3,8 @@ add_library(weft_codegen STATIC ${sources})
 target_link_libraries(weft_codegen PUBLIC weft_ir weft_gpus PRIVATE weft::nvrtc)
 
 # In the order that they are pasted into a bundle's kernel.
-set(device_files ptx.cuh turing.cuh types.cuh vector.cuh steps/window.cuh steps/lookup.cuh steps/reduce.cuh staging.cuh
+set(device_files ptx.cuh turing.cuh types.cuh curves.cuh vector.cuh
+                 steps/window.cuh steps/lookup.cuh steps/reduce.cuh staging.cuh
                  products/warp_tile.cuh products/loaders.cuh products/gather.cuh products/direct.cuh
                  products/patch.cuh products/resident.cuh products/diagonal.cuh products/plain_epilogue.cuh
                  products/product.cuh plain/vectors.cuh plain/statistics.cuh plain/tables.cuh

@@ -130,6 +130,7 @@ def print_bandwidths(gpu: str, layers: list[Layer]) -> None:
         (bandwidth_shares(gpu, layer), layer["bytes"], title(layer))
         for layer in layers
         if layer["bytes"] >= LARGE_BYTES and memory_us(gpu, layer) > arithmetic_us(gpu, layer)
+        if layer["kind"] != "gather"  # which reads little of its table
     )
     if not rows:
         return

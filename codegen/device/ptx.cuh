@@ -223,10 +223,9 @@ DEVICE float divide(float a, float b) {
     return fabsf(correction) < fabsf(rough) ? rough + correction : rough;
 }
 
-DEVICE float sigmoid(float a) {
-    float result = 1.0f + __expf(-a);
-    asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(result));
-    return result;
+DEVICE float reciprocal(float a) {
+    asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(a));
+    return a;
 }
 
 // From here on, the instructions that sm_75 lacks: see turing.cuh.

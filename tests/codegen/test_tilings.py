@@ -92,6 +92,14 @@ def test_direct_rounds_and_depthwise_runs_end_anywhere(tmp_path):
     weft("verify", tmp_path / "out")
 
 
+def has_loop_conflicts(folder, x):
+    np.save(folder / "x.npy", x)
+    files = "--input", f"small={folder}/x.npy", "--output", f"small={folder}/y.npy"
+    counted = {"WEFT_VIRTUAL_TIMING": "1", "WEFT_VIRTUAL_COUNTERS": "1"}
+    counters = weft("run", folder / "out", *files, "--device=virtual", env=counted).stderr
+    return max(map(int, re.findall(r"(\d+) in ldmatrix", counters))) > 0
+
+
 @pytest.mark.parametrize("padding", ["padded", ""])
 def test_only_padding_keeps_rows_of_seven_off_each_others_banks(tmp_path, padding):
     nodes = [
@@ -109,12 +117,21 @@ def test_only_padding_keeps_rows_of_seven_off_each_others_banks(tmp_path, paddin
     }
     weft(*schedule_with(tmp_path / "small.onnx", tmp_path, tilings))
     weft("verify", tmp_path / "out")
-    np.save(tmp_path / "x.npy", noise(2, 64, 14, 14))
-    files = "--input", f"small={tmp_path}/x.npy", "--output", f"small={tmp_path}/y.npy"
-    counted = {"WEFT_VIRTUAL_TIMING": "1", "WEFT_VIRTUAL_COUNTERS": "1"}
-    counters = weft("run", tmp_path / "out", *files, "--device=virtual", env=counted).stderr
-    conflicts = {int(count) for count in re.findall(r"(\d+) in ldmatrix", counters)}
-    assert conflicts and (conflicts == {0}) == bool(padding)
+    assert has_loop_conflicts(tmp_path, noise(2, 64, 14, 14)) != bool(padding)
+
+
+@pytest.mark.parametrize("depth", [16, 32, 64])
+def test_attention_has_no_bank_conflicts(tmp_path, depth):
+    nodes = [
+        node("Transpose", "x", "keys", perm=[0, 2, 1]),
+        node("MatMul", "x keys", "scores"),
+        node("Softmax", "scores", "weights"),
+        node("MatMul", "weights x"),
+    ]
+    onnx.save(make_model(nodes, {"x": (2, 64, depth)}), tmp_path / "small.onnx")
+    weft("compile", tmp_path / "small.onnx", "-o", tmp_path / "out", "--gpu=a40", "--no-libraries")
+    assert " attention " in (tmp_path / "out/schedule.txt").read_text()
+    assert not has_loop_conflicts(tmp_path, noise(2, 64, depth))
 
 
 @pytest.mark.parametrize("element", ["int32", "int64"])

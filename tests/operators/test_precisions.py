@@ -1,6 +1,7 @@
 """tf32 and fp32, numbers beyond fp16, and what `weft verify` makes of them."""
 
 import json
+import math
 import re
 import shlex
 
@@ -109,3 +110,16 @@ def test_verify_lists_the_worst_samples(tiny_bundle, tmp_path):
     assert "a.npy: is float32 2x8, which fits no input" in refusal("verify", tiny_bundle, *folder)
     (tmp_path / "set_0/a.npy").unlink()
     assert "Over 2 samples" in weft("verify", tiny_bundle, *folder).stdout
+
+
+def test_erf_is_right_to_fp32_and_gelu_has_no_tail(tmp_path):
+    sizes = np.r_[np.linspace(0, 5, 4000), np.logspace(-30, 30, 200), np.inf, np.nan]
+    x = np.r_[sizes, -sizes].astype(np.float32)
+    far = -np.logspace(0.8, 30, 64, dtype=np.float32)
+    models = {
+        "erf": small([node("Erf", "x")], {"x": x}),
+        "gelu": small([node("Gelu", "x")], {"x": far}, opset=20),
+    }
+    outputs, _ = run_together(models, tmp_path, "--precision=fp32")
+    np.testing.assert_allclose(outputs["erf:y"], [math.erf(value) for value in x], rtol=5e-7)
+    assert not outputs["gelu:y"].any()

@@ -27,8 +27,10 @@ struct TokenRows {
     // What lies past the real rows and chunks becomes zero.
     template <int THREADS>
     DEVICE void load(Address from, int stride, int real_rows, int real_chunks) const {
+        // Eight lanes write together. The pitch is odd, so rows four apart are on other banks.
+        const int first_row = threadIdx.x / 32 * 8 + threadIdx.x / 8 % 4 + threadIdx.x / 4 % 2 * 4;
 #pragma unroll 1
-        for (int row = threadIdx.x / 4; row < rows; row += THREADS / 4) {
+        for (int row = first_row; row < rows; row += THREADS / 4) {
 #pragma unroll 1
             for (int chunk = threadIdx.x % 4; chunk < chunks; chunk += 4)
                 copy_async(at(row, chunk), address_at(from, row * stride + chunk * 16),

@@ -25,7 +25,7 @@
     X(TERM_LOG, 1, 20, logf(a), "logf($0)")                                                        \
     X(TERM_LOG1P, 1, 25, log1pf(a), "log1pf($0)")                                                  \
     X(TERM_TANH, 1, 15, tanhf(a), "tanhf($0)")                                                     \
-    X(TERM_ERF, 1, 25, erff(a), "erff($0)")                                                        \
+    X(TERM_ERF, 1, 18, erff(a), "error_function($0)")                                              \
     X(TERM_SIGMOID, 1, 8, 1 / (1 + expf(-a)), "sigmoid($0)")                                       \
     X(TERM_FLOOR, 1, 2, floorf(a), "floorf($0)")                                                   \
     X(TERM_CEIL, 1, 2, ceilf(a), "ceilf($0)")                                                      \
