@@ -13,6 +13,8 @@ from tests.harness import refusal, relative_error, weft
 from tests.operators.together import kinds_of_steps, run_together, small
 from tests.reference.harness import node, noise
 
+DIVISOR = np.float32(-(2**0.5))
+
 
 def layers(first_scale=1.0, second_scale=1.0):
     nodes = [
@@ -118,8 +120,10 @@ def test_erf_is_right_to_fp32_and_gelu_has_no_tail(tmp_path):
     far = -np.logspace(0.8, 30, 64, dtype=np.float32)
     models = {
         "erf": small([node("Erf", "x")], {"x": x}),
+        "divided": small([node("Div", "x c", "d"), node("Erf", "d")], {"x": x}, {"c": DIVISOR}),
         "gelu": small([node("Gelu", "x")], {"x": far}, opset=20),
     }
     outputs, _ = run_together(models, tmp_path, "--precision=fp32")
-    np.testing.assert_allclose(outputs["erf:y"], [math.erf(value) for value in x], rtol=5e-7)
+    for name, values in ("erf:y", x), ("divided:y", x / DIVISOR):
+        np.testing.assert_allclose(outputs[name], list(map(math.erf, values)), rtol=5e-7)
     assert not outputs["gelu:y"].any()

@@ -115,7 +115,23 @@ static bool is_integer(const Formula *formula, int term) {
     return formula->terms.items[term].is_integer;
 }
 
+// Exporters spell GELU with erf(x / sqrt 2), where an exact quotient is not worth its cost.
+static int as_product(Formula *formula, int term) {
+    Term quotient = formula->terms.items[term];
+    if (quotient.kind != TERM_DIVIDE)
+        return term;
+    Term divisor = formula->terms.items[quotient.arguments[1]];
+    if (divisor.kind != TERM_CONSTANT || !isnormal(divisor.constant) ||
+        !isnormal(1 / divisor.constant))
+        return term;
+    int factor = formula_constant(formula, 1 / divisor.constant);
+    return add_term(formula,
+                    (Term){.kind = TERM_MULTIPLY, .arguments = {quotient.arguments[0], factor}});
+}
+
 int formula_unary(Formula *formula, TermKind kind, int a) {
+    if (kind == TERM_ERF)
+        a = as_product(formula, a);
     bool makes_integer =
         kind == TERM_TO_INTEGER || kind == TERM_UNPACK_32 || kind == TERM_UNPACK_64;
     bool makes_float = kind == TERM_TO_FLOAT || kind == TERM_PACK;
