@@ -158,6 +158,12 @@ DEVICE void store_vector(const DeviceAccess &access, Address to, const Vector &v
         store_floats(to, v);
     } else {
         with_storage(access, [&](int storage) {
+            // Each store sends its sectors to L2 again, so pairs halve the traffic.
+            if (storage == STORAGE_F16 && (stride == 2) & (count >= LANES) & !(to & 2)) {
+                UNROLLED (pair, LANES / 2)
+                    store_4(to + 4 * pair, pack_halves(v[2 * pair], v[2 * pair + 1]));
+                return;
+            }
             FOR_LANES (lane)
                 if (lane < count)
                     store_as(storage, to + lane * stride, v[lane]);

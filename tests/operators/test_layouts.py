@@ -8,6 +8,7 @@ import onnx
 import pytest
 
 from tests.harness import assert_close, launch, oracle, refusal, save_model, weft
+from tests.operators.together import check_together, small
 from tests.reference.harness import make_model, node, noise
 
 
@@ -284,3 +285,19 @@ def test_a_dense_block_copies_only_what_came_from_outside(tmp_path):
 def test_what_cannot_be_lowered_is_refused(signature, body, reason, tmp_path):
     model = save_model(tmp_path / "model.onnx", signature, body)
     assert reason in refusal("compile", model, "-o", tmp_path / "out")
+
+
+def test_heads_that_store_rows_of_any_pitch_into_one_tensor(tmp_path):
+    models = {}
+    for filters in (18, 19, 22):
+        nodes = [node("Concat", "flat0 flat1", "all", axis=1), node("Softmax", "all")]
+        for at, name in enumerate("xz"):
+            nodes[:0] = [
+                node("Conv", f"{name} w", f"head{at}"),
+                node("Transpose", f"head{at}", f"last{at}", perm=[0, 2, 3, 1]),
+                node("Reshape", f"last{at} shape", f"flat{at}"),
+            ]
+        inputs = {"x": noise(2, 16, 5, 5), "z": noise(2, 16, 3, 3, seed=1)}
+        constants = {"w": noise(filters, 16, 1, 1) / 4, "shape": np.array([2, -1, filters])}
+        models[f"of{filters}"] = small(nodes, inputs, constants)
+    check_together(models, tmp_path)
