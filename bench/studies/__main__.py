@@ -23,6 +23,9 @@ def main() -> None:
     add = studies.add_parser("layers").add_argument
     add("models", nargs="+", help="as models/export.py names them")
     add("--batch", type=int, default=1)
+    add(
+        "--without", choices=bundles.TECHNIQUES, help="compare with this left out, not with CUTLASS"
+    )
     add("--gpu", default="a100")
     add = studies.add_parser("streams").add_argument
     add("bundle", nargs="?", default="resnets-3", choices=["resnets-3", "resnets-4"])
@@ -46,6 +49,9 @@ def main() -> None:
     elif options.study == "layers":
         with model_files(Bundle("layers", tuple(options.models), options.batch)) as models:
             timed = layers.own_layers(options.gpu, models)
+            if options.without:
+                lacking = layers.own_layers(options.gpu, models, options.without)
+                return layers.print_losses(options.without, timed, lacking)
         layers.add_peer_times(options.gpu, timed)
         layers.print_table(options.gpu, timed)
     elif options.study == "variants":

@@ -40,10 +40,11 @@ def read_launch(text: str) -> Layer:
     return layer
 
 
-def own_layers(gpu: str, models: list[Path]) -> list[Layer]:
+def own_layers(gpu: str, models: list[Path], without: str = "nothing") -> list[Layer]:
     """The fastest of each layer's tilings. `cold_us` and `cold_traffic` are its likeliest one's,
     after a fill has emptied L2."""
-    ran = subprocess.run([PROGRAM, "layers", gpu, *models], stderr=subprocess.PIPE, text=True)
+    words = "layers", gpu, without, *models
+    ran = subprocess.run([PROGRAM, *words], stderr=subprocess.PIPE, text=True)
     if ran.returncode:
         raise SystemExit(ran.stderr.strip().rpartition("\n")[2] or f"{PROGRAM} failed")
     launches = map(read_launch, ran.stderr.split("layer ")[1:])
@@ -153,6 +154,15 @@ def print_conflicts(layers: list[Layer]) -> None:
     for layer in sorted(found, key=lambda layer: -layer["loop_conflicts"] / layer["passes"]):
         share = layer["loop_conflicts"] / layer["passes"]
         print(f"  {share:5.1%} of the passes  {title(layer)}, {layer['method']}")
+
+
+def print_losses(technique: str, wholes: list[Layer], lacking: list[Layer]) -> None:
+    pairs = zip(wholes, lacking, strict=True)
+    ratios = [(part["time_us"] / whole["time_us"], title(whole)) for whole, part in pairs]
+    mean = statistics.geometric_mean(ratio for ratio, _ in ratios)
+    print(f"Without `{technique}`, {len(ratios)} layers take {mean:.2f} of their simulated time.")
+    for ratio, name in sorted(ratios, reverse=True)[:3]:
+        print(f"  {ratio:.2f}  {name}")
 
 
 def print_streams(gpu: str, name: str, models: list[Path]) -> None:

@@ -281,11 +281,11 @@ static int fastest_first(const void *a, const void *b) {
     return (left > right) - (left < right);
 }
 
-Status best_few_alone(const Program *program, const Gpu *gpu, int few, StepChoice *out_choices,
-                      int *out_count) {
+Status best_few_alone(const Program *program, const Gpu *gpu, unsigned without, int few,
+                      StepChoice *out_choices, int *out_count) {
     Arena scratch = {0};
     Court court;
-    Status status = court_open(program, gpu, (SearchOptions){0}, &scratch, &court);
+    Status status = court_open(program, gpu, (SearchOptions){.without = without}, &scratch, &court);
     TileOptions *options =
         list_options(&court.machine, kernel_shapes(gpu, &scratch), AS_OWN_KERNEL, 0, &scratch);
     *out_count = 0;

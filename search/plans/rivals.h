@@ -26,5 +26,5 @@ MUST_CHECK Status replay_separate(const Program *program, const Schedule *schedu
 StepChoice *fastest_alone(const Program *program, const Gpu *gpu, Arena *arena);
 
 // Likewise up to `few` for each step, but none for a step that repeats an earlier one.
-MUST_CHECK Status best_few_alone(const Program *program, const Gpu *gpu, int few,
+MUST_CHECK Status best_few_alone(const Program *program, const Gpu *gpu, unsigned without, int few,
                                  StepChoice *out_choices, int *out_count);

@@ -13,10 +13,7 @@ Status time_bundle(Words words, Arena *arena) {
     TRY(subject_load(words.items[0], words, 2, arena, &subject));
     const Program *program = &subject.program;
     ModelGoal goals[MAX_MODELS] = {{.priority = !strcmp(words.items[1], "priority")}};
-    SearchOptions options = {.goals = goals};
-    for (Technique technique = 0; technique < TECHNIQUE_COUNT; technique++)
-        options.without |= (unsigned)!strcmp(words.items[1], technique_name(technique))
-                           << technique;
+    SearchOptions options = {.goals = goals, .without = technique_bit(words.items[1])};
     Schedule schedule;
     Timeline timeline = {0};
     TRY(search_schedule(program, &subject.gpu, options, arena, &schedule));

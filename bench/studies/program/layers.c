@@ -75,11 +75,11 @@ static Status run_kernels(const Workload *workload, const CUdeviceptr *slots, St
     return OK;
 }
 
-static Status run_layers(const Workload *workload) {
+static Status run_layers(const Workload *workload, unsigned without) {
     const Program *program = workload->program;
     StepChoice *choices = NEW(workload->arena, StepChoice, TRIED_TILINGS * program->steps.count);
     int count;
-    TRY(best_few_alone(program, workload->gpu, TRIED_TILINGS, choices, &count));
+    TRY(best_few_alone(program, workload->gpu, without, TRIED_TILINGS, choices, &count));
     StepKernel *kernels = NEW(workload->arena, StepKernel, count);
     TRY(load_step_kernels(workload, choices, count, kernels));
     StepChoice *roomiest = fastest_alone(program, workload->gpu, workload->arena);
@@ -97,11 +97,12 @@ static Status run_layers(const Workload *workload) {
 Status time_layers(Words words, Arena *arena) {
     Subject subject;
     Device device;
-    TRY(subject_load(words.items[0], words, 1, arena, &subject));
+    TRY(subject_load(words.items[0], words, 2, arena, &subject));
     setenv("WEFT_VIRTUAL_COUNTERS", "1", true);
     TRY(device_open(WEFT_DEVICE_VIRTUAL, arena, &device));
     Status status = run_layers(
-        &(Workload){&device, .gpu = &subject.gpu, .program = &subject.program, .arena = arena});
+        &(Workload){&device, .gpu = &subject.gpu, .program = &subject.program, .arena = arena},
+        technique_bit(words.items[1]));
     device_close(&device);
     return status;
 }
