@@ -46,7 +46,7 @@ def main() -> None:
         eight_cost = measure("compile", *eight, "--gpu", "h100", "-o", f"{folder}/eight")
         measure("compile", resnets[-1], "--gpu", "h100", "-o", f"{folder}/one")
         run_cost = measure("run", f"{folder}/one", "--device", "virtual")
-        paths = {"PYTHONPATH": "runtime/python", "WEFT_DEVICE": "virtual"} | dict(os.environ)
+        paths = {"WEFT_DEVICE": "virtual"} | dict(os.environ) | {"PYTHONPATH": "runtime/python"}
         subprocess.run(
             [sys.executable, "-m", "bench.loading", f"{folder}/three"], env=paths, check=True
         )

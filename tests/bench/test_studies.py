@@ -36,6 +36,9 @@ def test_a_chain_is_timed_whole_and_layer_by_layer(tmp_path):
     assert timed[1]["flop"] == 2 * 64**3
     assert timed[1]["mix"]["tensor"] >= 64**3 / (16 * 8 * 16)
     assert 0 < timed[1]["time_us"] < timed[1]["cold_us"] < simulated_us
+    method = timed[1]["method"]
+    lacking = layers.own_layers("a40", [tmp_path / "chain.onnx"], without=method)
+    assert method in bundles.TECHNIQUES and lacking[1]["method"] != method
 
 
 def test_the_answer_that_cutlass_is_held_to_is_a_convolution():
