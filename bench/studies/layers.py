@@ -43,7 +43,7 @@ def read_launch(text: str) -> Layer:
 def own_layers(gpu: str, models: list[Path], without: str = "nothing") -> list[Layer]:
     """The fastest of each layer's tilings. `cold_us` and `cold_traffic` are its likeliest one's,
     after a fill has emptied L2."""
-    words = "layers", gpu, without, *models
+    words = ["layers", gpu, without, *map(str, models)]
     ran = subprocess.run([PROGRAM, *words], stderr=subprocess.PIPE, text=True)
     if ran.returncode:
         raise SystemExit(ran.stderr.strip().rpartition("\n")[2] or f"{PROGRAM} failed")
