@@ -87,11 +87,12 @@ static void add_launches(Writer *writer, const Layout *layout, const Target *tar
                          BundleRegion *regions, BundleTarget *record) {
     Launches all = launches_of(layout, writer->arena);
     const char **names = kernel_names(layout->program, target, writer->arena);
-    for (int i = 0; i < all.launches.count; i++)
+    for (int i = 0; i < all.steps.count; i++)
         all.launches.items[i].kernel_name = add_name(writer, names[all.steps.items[i]]);
     regions[REGION_CONTROL].bytes = all.control_bytes;
     record->flags = TARGET_IS_SEPARATE |
                     (target->schedule.plan == PLAN_SEQUENTIAL ? TARGET_HAS_ONE_STREAM : 0) |
+                    (target->schedule.plan == PLAN_BRANCHES ? TARGET_HAS_NO_STREAMS : 0) |
                     (target->schedule.starts_early ? TARGET_STARTS_EARLY : 0);
     record->launches = ADD_ARRAY(writer, all.launches);
     record->arguments = ADD_ARRAY(writer, all.arguments);

@@ -28,14 +28,36 @@ static BundleRange add_patches(const StepLaunch *argument, Arena *arena, Launche
     return (BundleRange){(uint32_t)first, (uint32_t)(all->patches.count - first)};
 }
 
-static BundleRange add_barriers(const Layout *layout, int step, Arena *arena, Launches *all) {
-    int first = all->barriers.count;
-    Ints awaited = schedule_awaited_steps(layout->program, layout->schedule, step, arena);
-    FOR_EACH (int, before, awaited)
-        for (int earlier = 0; earlier < all->launches.count; earlier++)
-            if (all->steps.items[earlier] == *before)
-                PUSH(arena, &all->barriers, (uint32_t)earlier);
-    return (BundleRange){(uint32_t)first, (uint32_t)(all->barriers.count - first)};
+// `numbers` is by step, and has its launch's.
+static BundleRange add_barriers(Ints awaited, const int *numbers, Arena *arena, Launches *all) {
+    BundleRange range = {(uint32_t)all->barriers.count, (uint32_t)awaited.count};
+    FOR_EACH (int, step, awaited)
+        PUSH(arena, &all->barriers, (uint32_t)numbers[*step]);
+    return range;
+}
+
+// So that each model has one last node.
+static void join_branches(const Layout *layout, const int *numbers, Arena *arena, Launches *all) {
+    const Program *program = layout->program;
+    const Schedule *schedule = layout->schedule;
+    bool *has_follower = NEW(arena, bool, schedule->bands.count);
+    FOR_EACH (const Band, band, schedule->bands)
+        FOR_EACH (const int, awaited, band->waits)
+            has_follower[*awaited] |=
+                program->steps.items[band->step].model ==
+                program->steps.items[schedule->bands.items[*awaited].step].model;
+    for (int model = 0; model < program->models.count; model++) {
+        Span bands = model_bands(program, schedule, (Span){model, model + 1});
+        Ints ends = {0};
+        for (int64_t band = bands.first; band < bands.end; band++)
+            if (!has_follower[band])
+                PUSH(arena, &ends, schedule->bands.items[band].step);
+        if (ends.count < 2)
+            continue;
+        BundleLaunch join = {.model = (uint32_t)model,
+                             .barriers = add_barriers(ends, numbers, arena, all)};
+        PUSH(arena, &all->launches, join);
+    }
 }
 
 Launches launches_of(const Layout *layout, Arena *arena) {
@@ -54,7 +76,9 @@ Launches launches_of(const Layout *layout, Arena *arena) {
             all.control_bytes +=
                 (size_t)round_up(tasks / splits * (int64_t)sizeof(unsigned), LINE_BYTES);
     }
+    int *numbers = NEW(arena, int, program->steps.count);
     FOR_EACH (int, index, all.steps) {
+        numbers[*index] = all.launches.count;
         const StepChoice *choice = &choices[*index];
         Problem problem = tiled_problem(program, *index, &choice->tiling);
         StepLaunch argument = describe_step_launch(program, choice, layout->locations,
@@ -68,9 +92,12 @@ Launches launches_of(const Layout *layout, Arena *arena) {
             .argument = {(uint32_t)((size_t)all.arguments.count * sizeof argument),
                          sizeof argument},
             .patches = add_patches(&argument, arena, &all),
-            .barriers = add_barriers(layout, *index, arena, &all)};
+            .barriers = add_barriers(schedule_awaited_steps(program, schedule, *index, arena),
+                                     numbers, arena, &all)};
         PUSH(arena, &all.arguments, argument);
         PUSH(arena, &all.launches, launch);
     }
+    if (schedule->plan == PLAN_BRANCHES)
+        join_branches(layout, numbers, arena, &all);
     return all;
 }

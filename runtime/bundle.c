@@ -187,18 +187,15 @@ static bool is_sound_launch(const WeftBundle *bundle, const BundleTarget *target
         is_sound = patch.word < launch->argument.count / sizeof(uint64_t) &&
                    (patch.region < bundle->region_count || patch.region == PATCH_SIGNALS);
     }
-    uint64_t models = is_sound ? WEFT_MODEL(launch->model) : 0;
-    for (size_t i = 0; is_sound && i < launch->barriers.count; i++) {
-        uint32_t awaited = kernels.barriers[launch->barriers.first + i];
-        if (awaited >= index || models >> kernels.launches[awaited].model & 1)
-            return false;
-        models |= WEFT_MODEL(kernels.launches[awaited].model);
-    }
+    is_sound &= launch->barriers.count <= index;
+    for (size_t i = 0; is_sound && i < launch->barriers.count; i++)
+        is_sound = kernels.barriers[launch->barriers.first + i] < index;
     return is_sound;
 }
 
 static bool has_sound_launches(const WeftBundle *bundle, const BundleTarget *target) {
-    const uint32_t known = TARGET_IS_SEPARATE | TARGET_HAS_ONE_STREAM | TARGET_STARTS_EARLY;
+    const uint32_t known =
+        TARGET_IS_SEPARATE | TARGET_HAS_ONE_STREAM | TARGET_STARTS_EARLY | TARGET_HAS_NO_STREAMS;
     bool is_sound =
         holds(bundle, target->launches) && holds(bundle, target->arguments) &&
         holds(bundle, target->patches) && holds(bundle, target->barriers) &&

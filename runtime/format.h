@@ -49,14 +49,20 @@ typedef struct {
     BundleSection launches, arguments, patches, barriers;
 } BundleTarget;
 
-enum { TARGET_IS_SEPARATE = 1, TARGET_HAS_ONE_STREAM = 2, TARGET_STARTS_EARLY = 4 };
+enum {
+    TARGET_IS_SEPARATE = 1,
+    TARGET_HAS_ONE_STREAM = 2,
+    TARGET_STARTS_EARLY = 4,
+    TARGET_HAS_NO_STREAMS = 8
+};
 
 typedef struct {
     uint32_t first, count;
 } BundleRange;
 
-// One of separate kernels. It follows the launch before it on its stream, and those that its
-// barriers name: earlier ones, each of another model.
+// One of separate kernels. It follows the launch before it on its stream, if the target has
+// streams, and the earlier ones that its barriers name. One with no blocks only joins those. A
+// model's last launch ends after all its others.
 typedef struct {
     uint32_t kernel_name, model;
     uint32_t blocks, threads, shared_bytes;

@@ -2,7 +2,7 @@
 
 #include "ir/schedule/text/alignment.h"
 #include "search/costs/machine.h"
-#include "search/plans/separate.h"
+#include "search/plans/separate/plans.h"
 #include "tiles/parts/variant.h"
 #include "tiles/registry.h"
 

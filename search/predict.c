@@ -1,11 +1,12 @@
 #include "search/search.h"
 
 #include "search/plans/cost_model.h"
-#include "search/plans/separate.h"
+#include "search/plans/separate/plans.h"
 
 #include <math.h>
 
-// Streams, barriers and groups must each gain this much, or the simpler plan is the safer guess.
+// Streams, barriers, groups and branches must each gain this much, or the simpler plan is the safer
+// guess.
 static const double LEAST_GAIN = 0.01;
 
 // The longest of: the arithmetic at peak, the weights at DRAM's speed, and the longest chain of
@@ -63,13 +64,12 @@ Status predict(const Program *program, const Schedule *schedule, const Gpu *gpu,
     TRY(search_separate_plans(program, gpu, options, arena, &separate));
     Machine machine = machine_of(program, gpu, 0, 0);
     *out_prediction = (Prediction){.lower_bound = lower_bound_us(&machine, arena)};
-    const StepPlan *plans[] = {&separate.sequential, &separate.multi_stream, &separate.stages,
-                               &separate.grouped_streams},
-                   *best = plans[0];
-    for (int i = 0; i < COUNT_OF(plans); i++) {
-        note(plans[i]->schedule.plan, &plans[i]->timing, plans[i]->timeline, arena, out_prediction);
-        if (plans[i]->timing.total_us < (1 - LEAST_GAIN) * best->timing.total_us)
-            best = plans[i];
+    const StepPlan *best = &separate.by_plan[PLAN_SEQUENTIAL];
+    for (PlanKind kind = PLAN_SEQUENTIAL; kind < PLAN_KIND_COUNT; kind++) {
+        const StepPlan *plan = &separate.by_plan[kind];
+        note(kind, &plan->timing, plan->timeline, arena, out_prediction);
+        if (plan->timing.total_us < (1 - LEAST_GAIN) * best->timing.total_us)
+            best = plan;
     }
     out_prediction->best_separate = best->schedule;
     return predict_again(program, schedule, gpu, options, arena, out_prediction);

@@ -14,7 +14,7 @@ MUST_CHECK Status schedule_check_fit(const Program *program, const Schedule *sch
 typedef struct {
     union {
         struct {
-            double fused, sequential, multi_stream, stages, grouped_streams;
+            double fused, sequential, multi_stream, stages, grouped_streams, branches;
         };
         double by_plan[PLAN_KIND_COUNT];
     };

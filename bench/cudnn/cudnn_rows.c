@@ -2,7 +2,7 @@
 #include "bench/cudnn/run/baseline.h"
 #include "bench/cudnn/run/row_names.h"
 #include "ir/lower/lower.h"
-#include "search/plans/separate.h"
+#include "search/plans/separate/alone.h"
 #include "support/core/text.h"
 
 #include <stdlib.h>

@@ -27,6 +27,7 @@ static const struct {
     {"multi_stream", STEP_PLANS},
     {"stages", STEP_PLANS},
     {"grouped_streams", STEP_PLANS},
+    {"branches", STEP_PLANS},
     {"cudnn", CUDNN},
     {"cudnn_streams", CUDNN},
     {"cudnn_graph", CUDNN},

@@ -26,15 +26,12 @@ static Status write_plan(const Workload *workload, PlanKind plan, const StepPlan
 }
 
 Status find_separate_plans(const Workload *workload, SeparatePlans *out_plans) {
-    StepPlan *plans[] = {[PLAN_SEQUENTIAL] = &out_plans->sequential,
-                         [PLAN_MULTI_STREAM] = &out_plans->multi_stream,
-                         [PLAN_STAGES] = &out_plans->stages,
-                         [PLAN_GROUPED_STREAMS] = &out_plans->grouped_streams};
+    StepPlan *plans = out_plans->by_plan;
     const char *folder = workload->plans_folder;
     // That one is written last.
     if (folder && path_is_file(path_of(workload, PLAN_KIND_COUNT - 1))) {
         for (PlanKind plan = PLAN_SEQUENTIAL; plan < PLAN_KIND_COUNT; plan++)
-            TRY_AT(read_plan(workload, plan, plans[plan]),
+            TRY_AT(read_plan(workload, plan, &plans[plan]),
                    "the kept plans do not fit this bundle, so give --plans another folder");
         return OK;
     }
@@ -44,6 +41,6 @@ Status find_separate_plans(const Workload *workload, SeparatePlans *out_plans) {
     TRY(search_separate_plans(workload->program, workload->gpu, workload->search, workload->arena,
                               out_plans));
     for (PlanKind plan = PLAN_SEQUENTIAL; folder && plan < PLAN_KIND_COUNT; plan++)
-        TRY(write_plan(workload, plan, plans[plan]));
+        TRY(write_plan(workload, plan, &plans[plan]));
     return OK;
 }

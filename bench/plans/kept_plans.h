@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bench/row.h"
-#include "search/plans/separate.h"
+#include "search/plans/separate/plans.h"
 
 // Reads them from the workload's `plans_folder`, or else searches, and writes them there.
 MUST_CHECK Status find_separate_plans(const Workload *workload, SeparatePlans *out_plans);

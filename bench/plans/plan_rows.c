@@ -66,7 +66,9 @@ static Status load(const Workload *workload, PlanBuild *build) {
     if (is_loaded) {
         const BundleTarget *target =
             own ? own->targets : &workload->bundle->targets[workload->gpu_index];
-        runner->kernel_count = (int)(target->launches.bytes / sizeof(BundleLaunch));
+        BundleKernels kernels = bundle_kernels(own ? own : workload->bundle, target);
+        for (size_t i = 0; i < kernels.count; i++)
+            runner->kernel_count += kernels.launches[i].blocks > 0;
     }
     weft_bundle_close(own);
     if (!is_loaded) {
@@ -111,9 +113,22 @@ static Status compile_fused(const Workload *workload, PlanBuild *build) {
     return OK;
 }
 
+static bool has_branches(const Program *program, const Schedule *schedule) {
+    for (int band = 1; band < schedule->bands.count; band++) {
+        const Band *own = &schedule->bands.items[band];
+        if (program->steps.items[own->step].model == program->steps.items[own[-1].step].model &&
+            (!own->waits.count || own->waits.items[own->waits.count - 1] != band - 1))
+            return true;
+    }
+    return false;
+}
+
 // All but its name and whether it starts early, which is tried both ways.
 static const char *essence(const Workload *workload, Schedule schedule) {
-    if (schedule.plan != PLAN_SEQUENTIAL || workload->program->models.count == 1)
+    bool has_own_edges = schedule.plan == PLAN_BRANCHES ? has_branches(workload->program, &schedule)
+                                                        : schedule.plan == PLAN_SEQUENTIAL &&
+                                                              workload->program->models.count > 1;
+    if (!has_own_edges)
         schedule.plan = PLAN_STAGES;
     schedule.starts_early = false;
     Text text = text_new(workload->arena);
@@ -173,16 +188,15 @@ static Status compile_together(const Workload *workload, unsigned plans, PlanBui
 static Status compile_separate(const Workload *workload, unsigned plans, PlanBuild *builds) {
     SeparatePlans *separate = NEW(workload->arena, SeparatePlans, 1);
     TRY(find_separate_plans(workload, separate));
-    const StepPlan *found[] = {NULL, &separate->sequential, &separate->multi_stream,
-                               &separate->stages, &separate->grouped_streams};
+    const StepPlan *found = separate->by_plan;
     for (PlanKind plan = PLAN_SEQUENTIAL; plan < PLAN_KIND_COUNT; plan++)
         if (plan == workload->summary->plan)
             TRY(read_schedule(workload, SCHEDULE_FILE, &builds[plan].target));
         else
             builds[plan] =
-                (PlanBuild){{workload->gpu, .schedule = found[plan]->schedule},
-                            .predicted_us = found[plan]->timing.total_us,
-                            .predicted_finishes_us = found[plan]->timing.model_finishes_us};
+                (PlanBuild){{workload->gpu, .schedule = found[plan].schedule},
+                            .predicted_us = found[plan].timing.total_us,
+                            .predicted_finishes_us = found[plan].timing.model_finishes_us};
     unsigned uncompiled =
         workload->summary->plan == PLAN_FUSED ? plans : borrow_kernels(workload, plans, builds);
     return uncompiled ? compile_together(workload, uncompiled, builds) : OK;

@@ -1,7 +1,7 @@
 // Single steps as kernels on a device, outside any bundle: for cuDNN's rows and the studies.
 //
-//     StepChoice *choices = fastest_alone(program, gpu, arena);          // search/plans/separate.h
-//     TRY(allocate_slots(workload, choices, &slots));
+//     StepChoice *choices = fastest_alone(program, gpu, arena);          //
+//     search/plans/separate/alone.h TRY(allocate_slots(workload, choices, &slots));
 //     TRY(load_step_kernels(workload, choices, count, kernels));         // any of the choices
 //     TRY(bind_step_kernel(workload, slots, &kernels[i]));
 //     TRY(launch_step_kernel(device, &kernels[i], stream));

@@ -14,6 +14,7 @@ FAMILIES = {
     "resnets-3": ("resnet18", "resnet34", "resnet50"),
     "perception": ("resnet50", "ssdlite", "lraspp"),
     "mobile": ("mobilenet_v2", "mobilenet_v3", "efficientnet_b0", "squeezenet"),
+    "camera": ("nano_detector", "mobilenet_v3", "lraspp"),
     "classic-3": ("alexnet", "vgg16", "resnet18"),
     "resnets-4": ("resnet18", "resnet34", "resnet50", "resnet101"),
     "classic-2": ("vgg16", "resnet18"),

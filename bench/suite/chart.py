@@ -16,6 +16,7 @@ SERIES = {
     "multi_stream": ("#56b4e9", ("multi_stream",)),
     "stages": ("#0072b2", ("stages",)),
     "grouped_streams": ("#f0e442", ("grouped_streams",)),
+    "branches": ("#e69f00", ("branches",)),
     "best cuDNN": ("#009e73", CUDNN),
     "best peer": ("#cc79a7", PEERS),
 }

@@ -12,7 +12,7 @@ Json = dict[str, Any]
 
 RESULTS_FILE = "bench/suite/results.json"
 SOURCES = ("measured", "simulated", "predicted")  # the truest first
-OWN_PLANS = ("fused", "sequential", "multi_stream", "stages", "grouped_streams")
+OWN_PLANS = ("fused", "sequential", "multi_stream", "stages", "grouped_streams", "branches")
 CUDNN = ("cudnn", "cudnn_streams", "cudnn_graph", "cudnn_streams_graph")
 PEERS = ("pytorch", "tensorrt", "onnxruntime", "tvm")
 KEPT_FIGURES = (

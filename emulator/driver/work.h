@@ -4,7 +4,7 @@
 
 #include "emulator/timing/model/timing.h"
 
-typedef enum { WORK_KERNEL, WORK_COPY, WORK_FILL, WORK_EVENT, WORK_WAIT } WorkKind;
+typedef enum { WORK_KERNEL, WORK_COPY, WORK_FILL, WORK_EVENT, WORK_WAIT, WORK_NOTHING } WorkKind;
 
 // Each side is on the host if it has a pointer, else on the device.
 typedef struct {
@@ -29,7 +29,7 @@ typedef struct {
 } Work;
 
 static inline bool work_takes_time(const Work *work) {
-    return work->kind != WORK_EVENT && work->kind != WORK_WAIT;
+    return work->kind == WORK_KERNEL || work->kind == WORK_COPY || work->kind == WORK_FILL;
 }
 
 typedef struct {

@@ -43,15 +43,16 @@ static inline int partials_slot(const Program *program, int step) {
     return program->buffers.count + step;
 }
 
-// The next three have a kernel for each step: on one stream, on a stream for each model, and on
-// those with barriers between them. The last has a kernel for each group, on a stream for each
-// model.
+// The three after the first have a kernel for each step: on one stream, on a stream for each model,
+// and on those with barriers between them. The last two have a kernel for each group: on a stream
+// for each model, and in a graph whose only edges are the results that kernels need.
 typedef enum {
     PLAN_FUSED,
     PLAN_SEQUENTIAL,
     PLAN_MULTI_STREAM,
     PLAN_STAGES,
     PLAN_GROUPED_STREAMS,
+    PLAN_BRANCHES,
     PLAN_KIND_COUNT
 } PlanKind;
 
@@ -103,9 +104,9 @@ void schedule_derive_waits(const Program *program, Arena *arena, Schedule *sched
 MUST_CHECK Status schedule_verify_order(const Program *program, const Schedule *schedule);
 MUST_CHECK Status schedule_verify(const Program *program, const Schedule *schedule);
 
-// Separate kernels are a schedule with one band for each group, which waits for the group before it
-// and for those of other models that it reads from, so the same proofs hold. This cuts such a
-// schedule and orders it; only its places are left.
+// Separate kernels are a schedule with one band for each group, which waits for the kernels that
+// its plan puts before it, so the same proofs hold. This cuts such a schedule and orders it; only
+// its places are left.
 MUST_CHECK Status schedule_cut_separate(const Program *program, Arena *arena, Schedule *schedule);
 
 // Of the barriers from one model to a step, only the latest is kept.
@@ -113,7 +114,7 @@ MUST_CHECK Status schedule_add_barrier(const Program *program, StepBarrier barri
                                        Schedule *schedule);
 MUST_CHECK Status schedule_verify_barriers(const Program *program, const Schedule *schedule);
 
-// The steps of other models that a step's kernel waits for: by a barrier, or for their results.
+// The steps whose kernels a step's waits for, besides the one before it on its stream.
 Ints schedule_awaited_steps(const Program *program, const Schedule *schedule, int step,
                             Arena *arena);
 

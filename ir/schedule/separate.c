@@ -1,10 +1,42 @@
 // Schedules with a kernel for each step, or for each group.
+#include "ir/schedule/ordering/step_graph.h"
 #include "ir/schedule/schedule.h"
 
 const char *plan_name(PlanKind plan) {
-    static const char *const names[PLAN_KIND_COUNT] = {"fused", "sequential", "multi_stream",
-                                                       "stages", "grouped_streams"};
+    static const char *const names[PLAN_KIND_COUNT] = {"fused",  "sequential",      "multi_stream",
+                                                       "stages", "grouped_streams", "branches"};
     return names[plan];
+}
+
+// A grouped step's first band is its group's.
+static void derive_stream_waits(const Program *program, const StepGraph *graph, int band,
+                                Arena *arena, Schedule *schedule) {
+    int last = schedule->bands.items[band].step,
+        first_of_model = program->models.items[program->steps.items[last].model].first_step;
+    Ints *waits = &schedule->bands.items[band].waits, foreign = {0};
+    for (int step = last - schedule->tilings[last].earlier_steps; step <= last; step++)
+        FOR_EACH (const int, source, graph->sources[step])
+            if (*source < first_of_model)
+                PUSH(arena, &foreign, schedule->first_bands[*source]);
+    ints_sort(&foreign);
+    FOR_EACH (int, source, foreign)
+        if (source == foreign.items || source[-1] != *source)
+            PUSH(arena, waits, *source);
+    if (band > schedule->first_bands[first_of_model])
+        PUSH(arena, waits, band - 1);
+}
+
+static void derive_branch_waits(const Program *program, const StepGraph *graph, Arena *arena,
+                                Schedule *schedule) {
+    int *lasts = NEW(arena, int, program->steps.count);
+    for (int step = 0; step < program->steps.count; step++)
+        lasts[step] = last_of_group(schedule->tilings, step);
+    FOR_EACH (Band, band, schedule->bands) {
+        Problem problem = tiled_problem(program, band->step, &schedule->tilings[band->step]);
+        band->waits = awaited_groups(graph, problem.group, lasts, arena);
+        FOR_EACH (int, awaited, band->waits)
+            *awaited = schedule->first_bands[*awaited];
+    }
 }
 
 Status schedule_cut_separate(const Program *program, Arena *arena, Schedule *schedule) {
@@ -14,23 +46,14 @@ Status schedule_cut_separate(const Program *program, Arena *arena, Schedule *sch
     }
     TRY(schedule_cut(program, arena, schedule));
     schedule_order_by_step(program, arena, schedule);
-    for (int band = 0; band < schedule->bands.count; band++) {
-        int last = schedule->bands.items[band].step,
-            first_of_model = program->models.items[program->steps.items[last].model].first_step;
-        Ints *waits = &schedule->bands.items[band].waits, foreign = {0};
-        for (int step = last - schedule->tilings[last].earlier_steps; step <= last; step++) {
-            Ints sources = step_sources(program, step, arena);
-            FOR_EACH (int, source, sources)
-                if (*source < first_of_model) // a grouped step's first band is its group's
-                    PUSH(arena, &foreign, schedule->first_bands[*source]);
-        }
-        ints_sort(&foreign);
-        FOR_EACH (int, source, foreign)
-            if (source == foreign.items || source[-1] != *source)
-                PUSH(arena, waits, *source);
-        if (band > schedule->first_bands[first_of_model])
-            PUSH(arena, waits, band - 1);
-    }
+    Arena scratch = {0};
+    const StepGraph graph = step_graph_of(program, &scratch);
+    if (schedule->plan == PLAN_BRANCHES)
+        derive_branch_waits(program, &graph, arena, schedule);
+    else
+        for (int band = 0; band < schedule->bands.count; band++)
+            derive_stream_waits(program, &graph, band, arena, schedule);
+    arena_free(&scratch);
     return OK;
 }
 
@@ -44,7 +67,8 @@ Ints schedule_awaited_steps(const Program *program, const Schedule *schedule, in
         return awaited;
     FOR_EACH (int, band, schedule->bands.items[schedule->first_bands[step]].waits) {
         int source = schedule->bands.items[*band].step;
-        if (program->steps.items[source].model != program->steps.items[step].model)
+        if (schedule->plan == PLAN_BRANCHES ||
+            program->steps.items[source].model != program->steps.items[step].model)
             PUSH(arena, &awaited, source);
     }
     return awaited;

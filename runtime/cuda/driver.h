@@ -60,6 +60,7 @@
     X(cuGraphCreate)                                                                               \
     X(cuGraphDestroy)                                                                              \
     X(cuGraphAddKernelNode)                                                                        \
+    X(cuGraphAddEmptyNode)                                                                         \
     X(cuGraphAddEventRecordNode)                                                                   \
     X(cuGraphInstantiateWithFlags)                                                                 \
     X(cuGraphExecDestroy)                                                                          \

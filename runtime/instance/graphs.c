@@ -4,6 +4,9 @@
 
 #include <stdlib.h>
 
+// The lists in Graphs.nodes, each with room for every launch. The first is for a passing graph.
+enum { LANE_NODES = 1, WHOLE_NODES, AWAITED_NODES, NODE_LISTS };
+
 typedef struct {
     CUDA_KERNEL_NODE_PARAMS_v1 node;
     void *parameter;
@@ -32,30 +35,36 @@ static void prepare_call(const WeftInstance *instance, size_t index, KernelCall 
                                                   .kernelParams = &out_call->parameter};
 }
 
-// Without `previous`, the kernel is the first of its stream.
-static bool add_kernel(const WeftInstance *instance, const Growth *growth, size_t index,
+// `previous` is the node before it on its stream, or NULL.
+static bool add_launch(const WeftInstance *instance, const Growth *growth, size_t index,
                        CUgraphNode previous, WeftError *out_error) {
     const Resident *resident = instance->resident;
-    BundleRange barriers = resident->kernels.launches[index].barriers;
-    CUgraphNode awaited[WEFT_MAX_MODELS + 1], *node = &growth->nodes[index];
+    const BundleLaunch *launch = &resident->kernels.launches[index];
+    CUgraphNode *awaited = instance->graphs->nodes + AWAITED_NODES * resident->kernels.count,
+                *node = &growth->nodes[index];
     size_t count = 0;
-    for (uint32_t i = 0; growth->models == all_models(resident->bundle) && i < barriers.count; i++)
-        awaited[count++] = growth->nodes[resident->kernels.barriers[barriers.first + i]];
-    // Only a kernel that directly follows one other may start early.
-    bool is_early = instance->starts_early && previous && !count;
-    if (previous && !is_early)
+    for (uint32_t i = 0; i < launch->barriers.count; i++) {
+        uint32_t other = resident->kernels.barriers[launch->barriers.first + i];
+        if (growth->models >> resident->kernels.launches[other].model & 1)
+            awaited[count++] = growth->nodes[other];
+    }
+    if (previous)
         awaited[count++] = previous;
-    bool is_root = !previous && !count;
+    if (!launch->blocks)
+        return CALL(resident, "joining a model's branches",
+                    cuGraphAddEmptyNode(node, growth->graph, awaited, count));
+
+    // Only a kernel that directly follows one other may start early.
+    bool is_early = instance->starts_early && count == 1;
     KernelCall call;
     prepare_call(instance, index, &call);
     const CUgraphEdgeData early = {.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC,
                                    .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
     return CALL(resident, "adding a kernel to a graph",
-                cuGraphAddKernelNode(node, growth->graph, is_root ? growth->roots : awaited,
-                                     is_root ? growth->root_count : count, &call.node)) &&
-           (!is_early ||
-            CALL(resident, "letting a kernel start early",
-                 cuGraphAddDependencies_v2(growth->graph, &previous, node, &early, 1)));
+                cuGraphAddKernelNode(node, growth->graph, count ? awaited : growth->roots,
+                                     count ? count - is_early : growth->root_count, &call.node)) &&
+           (!is_early || CALL(resident, "letting a kernel start early",
+                              cuGraphAddDependencies_v2(growth->graph, awaited, node, &early, 1)));
 }
 
 bool weft_graph_grow(const WeftInstance *instance, Growth *growth, WeftError *out_error) {
@@ -65,8 +74,10 @@ bool weft_graph_grow(const WeftInstance *instance, Growth *growth, WeftError *ou
         uint32_t model = resident->kernels.launches[i].model;
         if (!(growth->models >> model & 1))
             continue;
-        if (!add_kernel(instance, growth, i,
-                        has_one_stream(resident) ? latest : growth->lasts[model], out_error))
+        CUgraphNode previous = resident->target->flags & TARGET_HAS_NO_STREAMS ? NULL
+                               : has_one_stream(resident)                      ? latest
+                                                          : growth->lasts[model];
+        if (!add_launch(instance, growth, i, previous, out_error))
             return false;
         latest = growth->lasts[model] = growth->nodes[i];
     }
@@ -108,20 +119,22 @@ static bool build(const WeftInstance *instance, uint64_t models, CUgraphNode *no
 bool weft_graphs_create(WeftInstance *instance, WeftError *out_error) {
     const Resident *resident = instance->resident;
     size_t count = resident->kernels.count, model_count = resident->bundle->model_count;
-    Graphs *graphs = instance->graphs = calloc(1, sizeof *graphs + 3 * count * sizeof(CUgraphNode));
+    Graphs *graphs = instance->graphs =
+        calloc(1, sizeof *graphs + NODE_LISTS * count * sizeof(CUgraphNode));
     if (!graphs)
         return weft_fail_as(out_error, WEFT_ERROR_OUT_OF_MEMORY, "out of host memory");
     for (size_t model = 0; model < model_count; model++) {
         Lane *lane = &graphs->lanes[model];
-        if (!build(instance, WEFT_MODEL(model), graphs->nodes + count, &lane->graph, out_error) ||
+        if (!build(instance, WEFT_MODEL(model), graphs->nodes + LANE_NODES * count, &lane->graph,
+                   out_error) ||
             !weft_event_create(resident, CU_EVENT_DISABLE_TIMING, &lane->done, out_error) ||
             (model && !weft_stream_create(resident, &lane->stream, out_error)))
             return false;
     }
     return model_count < 2 ||
            (weft_event_create(resident, CU_EVENT_DISABLE_TIMING, &graphs->fork, out_error) &&
-            build(instance, all_models(resident->bundle), graphs->nodes + 2 * count, &graphs->whole,
-                  out_error));
+            build(instance, all_models(resident->bundle), graphs->nodes + WHOLE_NODES * count,
+                  &graphs->whole, out_error));
 }
 
 static void await_lanes(const WeftInstance *instance) {

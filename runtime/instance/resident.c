@@ -91,10 +91,11 @@ static bool find_separate_kernels(Resident *resident, WeftError *out_error) {
     if (!resident->functions)
         return weft_fail_as(out_error, WEFT_ERROR_OUT_OF_MEMORY, "out of host memory");
     for (size_t i = 0; i < resident->kernels.count; i++)
-        if (!find_kernel(resident,
-                         resident->bundle->strings + resident->kernels.launches[i].kernel_name,
-                         &resident->functions[i], out_error) ||
-            !share_carveout(resident, resident->functions[i], out_error))
+        if (resident->kernels.launches[i].blocks &&
+            (!find_kernel(resident,
+                          resident->bundle->strings + resident->kernels.launches[i].kernel_name,
+                          &resident->functions[i], out_error) ||
+             !share_carveout(resident, resident->functions[i], out_error)))
             return false;
     return true;
 }

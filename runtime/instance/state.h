@@ -81,7 +81,7 @@ typedef struct {
     Lane lanes[WEFT_MAX_MODELS];
     CUevent fork;
     bool has_moved[MAX_REGIONS]; // ever
-    CUgraphNode nodes[];         // by launch: spare ones, the lanes', and the whole graph's
+    CUgraphNode nodes[];         // see graphs.c
 } Graphs;
 
 struct WeftInstance {

@@ -1,6 +1,7 @@
 // A program on a GPU, with the costs that do not depend on a tiling.
 #pragma once
 
+#include "ir/schedule/ordering/step_graph.h"
 #include "search/costs/technique.h"
 #include "tiles/parts/work.h"
 
@@ -20,6 +21,7 @@ struct Machine {
     int sm_count; // that the program may use
     uint64_t without;
     Corrector corrector; // may be empty
+    StepGraph graph;     // only that of a CostModel has one
 
     bool has_linked_models;  // see linked_models()
     bool weights_stay_in_l2; // from one launch to the next

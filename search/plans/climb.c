@@ -84,6 +84,16 @@ static void try_knobs(const SearchSpace *space, Solution tried, Solution *best) 
     *best = tried;
 }
 
+void try_solution(const SearchSpace *space, const Solution *other, Solution *best) {
+    try_knobs(space, *other, best);
+    Solution tried = *other;
+    tried.choices = arena_copy(space->arena, other->choices,
+                               (size_t)step_count(space) * sizeof(const Candidate *));
+    evaluate(space, &tried);
+    if (tried.score < best->score)
+        *best = tried;
+}
+
 // The longest chain of steps in each model, as a share of the longest of all.
 static void weigh_chains(const SearchSpace *space, double out_shares[MAX_MODELS]) {
     const Program *program = space->machine->program;

@@ -54,6 +54,9 @@ Candidates *pin_candidates(const Machine *machine, const Candidates *candidates,
 // The best of a few settings of the knobs. Its score is infinite if no kernel can run every step.
 Solution first_solution(const SearchSpace *space);
 
+// Takes another space's solution, or what its knobs give in this one, if either is better.
+void try_solution(const SearchSpace *space, const Solution *other, Solution *best);
+
 // How many simulations of this solution fit in `effort`, a number of simulated tasks.
 int affordable_trials(const SearchSpace *space, const Solution *solution, double effort);
 

@@ -4,6 +4,7 @@ Status cost_model_open(const Program *program, const Gpu *gpu, SearchOptions opt
                        CostModel *out_cost_model) {
     *out_cost_model =
         (CostModel){.machine = machine_of(program, gpu, options.most_sms, options.without)};
+    out_cost_model->machine.graph = step_graph_of(program, arena);
     if (machine_lacks(&out_cost_model->machine, TECHNIQUE_LEARNING))
         return OK;
     out_cost_model->machine.corrector =

@@ -3,6 +3,7 @@
 #include "ir/schedule/ordering/hazards.h"
 #include "search/plans/climb.h"
 #include "search/plans/cost_model.h"
+#include "search/plans/slack.h"
 #include "tiles/parts/variant.h"
 
 #include <math.h>
@@ -12,7 +13,6 @@ static const double EFFORT = 16e6;
 
 // A step's dependencies, kept until it or one of its sources is cut into other bands.
 typedef struct {
-    Ints sources;
     Arena arena;
     Dependencies dependencies;
 } Links;
@@ -42,7 +42,7 @@ static void update_links(FusedSearch *fused, const Solution *solution, Arena *sc
         for (int member = step - tiling->earlier_steps; member <= step; member++)
             is_recut[member] = is_stale;
         for (int member = step - tiling->earlier_steps; member <= step; member++)
-            FOR_EACH (int, source, fused->links[member].sources)
+            FOR_EACH (const int, source, fused->machine->graph.sources[member])
                 is_stale |= is_recut[*source];
         Links *links = &fused->links[step];
         if (!is_stale)
@@ -52,45 +52,10 @@ static void update_links(FusedSearch *fused, const Solution *solution, Arena *sc
     }
 }
 
-// For each step, the longest chain of work that follows it.
-static double *time_after(const FusedSearch *fused, const Candidate *const *choices, Arena *arena) {
-    int count = fused->machine->program->steps.count;
-    double *after_us = NEW(arena, double, count);
-    for (int step = count - 1; step >= 0; step--) {
-        double chain_us = after_us[step] + choices[step]->alone_us +
-                          (is_grouped(&choices[step]->tiling) ? 0 : fused->machine->signal_us);
-        FOR_EACH (int, source, fused->links[step].sources)
-            after_us[*source] = fmax(after_us[*source], chain_us);
-    }
-    return after_us;
-}
-
-// The steps that could take twice as long and not hold their model up: a shortcut's projection.
-static bool *find_slack(const FusedSearch *fused, const Candidates *candidates, Arena *arena) {
-    const Program *program = fused->machine->program;
-    const Candidate **fastest = NEW(arena, const Candidate *, program->steps.count);
-    for (int step = 0; step < program->steps.count; step++)
-        fastest[step] = best_candidate(&candidates[step], 0);
-    const double *after_us = time_after(fused, fastest, arena);
-    double *ends_us = NEW(arena, double, program->steps.count), longest_us[MAX_MODELS] = {0};
-    for (int step = 0; step < program->steps.count; step++) {
-        FOR_EACH (int, source, fused->links[step].sources)
-            ends_us[step] = fmax(ends_us[step], ends_us[*source]);
-        ends_us[step] += fastest[step]->alone_us + fused->machine->signal_us;
-        int model = program->steps.items[step].model;
-        longest_us[model] = fmax(longest_us[model], ends_us[step]);
-    }
-    bool *has_slack = NEW(arena, bool, program->steps.count);
-    for (int step = 0; step < program->steps.count; step++)
-        has_slack[step] = ends_us[step] + after_us[step] + fastest[step]->alone_us <
-                          longest_us[program->steps.items[step].model];
-    return has_slack;
-}
-
 static Plan plan_of(FusedSearch *fused, const Solution *solution, Arena *arena) {
     const Program *program = fused->machine->program;
     update_links(fused, solution, arena);
-    const double *after_us = time_after(fused, solution->choices, arena);
+    const double *after_us = time_after(fused->machine, solution->choices, arena);
     Plan plan = {fused->machine, IN_FUSED_KERNEL, .choices = solution->choices};
     int *first_units = NEW(arena, int, program->steps.count);
     for (int step = 0; step < program->steps.count; step++) {
@@ -160,7 +125,7 @@ static ShapeSearches start_shapes(FusedSearch *fused, Arena *arena) {
         if (!candidates)
             continue;
         ShapeSearch run = {*shape, .space = {machine, fused->search, IN_FUSED_KERNEL, candidates,
-                                             find_slack(fused, candidates, arena),
+                                             find_slack(machine, candidates, arena),
                                              simulate_solution, fused, arena}};
         run.space.groups =
             list_group_candidates(machine, (KernelShapes){shape, 1, 1}, IN_FUSED_KERNEL, arena);
@@ -223,8 +188,8 @@ static ShapeSearches start_kept_shape(FusedSearch *fused, Arena *arena) {
         VariantIds variants = kept_variants(machine->program, partial, &uses, arena);
         ShapeSearch run = {partial->schedule.shape,
                            .space = {machine, fused->search, IN_FUSED_KERNEL, candidates,
-                                     find_slack(fused, candidates, arena), simulate_solution, fused,
-                                     arena, variants}};
+                                     find_slack(machine, candidates, arena), simulate_solution,
+                                     fused, arena, variants}};
         run.solution = first_solution(&run.space);
         if (run.solution.choices)
             PUSH(arena, &runs, run);
@@ -295,9 +260,6 @@ static Status fuse(const Machine *machine, const SearchOptions *options, Partial
                          NEW(scratch, Links, program->steps.count),
                          .best_score = INFINITY,
                          .arena = arena};
-    for (int step = 0; step < program->steps.count; step++)
-        fused.links[step].sources = step_sources(program, step, scratch);
-
     ShapeSearch best;
     Status status = find_best(&fused, scratch, &best);
     if (!failed(status))

@@ -1,6 +1,6 @@
 #include "bench/cudnn/run/baseline.h"
 
-#include "search/plans/separate.h"
+#include "search/plans/separate/alone.h"
 
 static Status load_memory(Baseline *baseline) {
     const CudnnPlan *plan = &baseline->plan;

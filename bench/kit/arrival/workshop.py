@@ -21,7 +21,7 @@ PLANS = "plans"  # the folder of the other plans' schedules
 # A process for each family, since a fault in one row spoils all the rows beside it.
 ROWS = {
     "fused": ["fused"],
-    "plans": ["sequential", "multi_stream", "stages", "grouped_streams"],
+    "plans": ["sequential", "multi_stream", "stages", "grouped_streams", "branches"],
     "cudnn": ["cudnn", "cudnn_streams", "cudnn_graph", "cudnn_streams_graph"],
     "peers": ["pytorch", "tensorrt", "onnxruntime", "tvm"],
 }

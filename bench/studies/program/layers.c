@@ -3,7 +3,7 @@
 
 #include "bench/plans/step_kernels.h"
 #include "ir/program/program_text.h"
-#include "search/plans/separate.h"
+#include "search/plans/separate/alone.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -23,14 +23,11 @@ const Command bench_command = {
     .name = "bench",
     .synopsis = "DIR [--json] [OPTIONS]",
     .summary = "Time a bundle beside other ways of running the same models",
-    .details =
-        "The rows are Weft's own plans (fused, sequential, multi_stream, stages, "
-        "grouped_streams),\n"
-        "cuDNN (cudnn, cudnn_streams, cudnn_graph, cudnn_streams_graph) and peers (pytorch,\n"
-        "tensorrt, onnxruntime, tvm). Each row's outputs are checked before it is timed. A row "
-        "that\n"
-        "cannot run here is listed with the reason. WEFT_PYTHON names the Python that has the "
-        "peers.\n",
+    .details = "The rows are Weft's own plans (fused, sequential, multi_stream, stages,\n"
+               "grouped_streams, branches), cuDNN (cudnn, cudnn_streams, cudnn_graph,\n"
+               "cudnn_streams_graph) and peers (pytorch, tensorrt, onnxruntime, tvm). Each row's\n"
+               "outputs are checked before it is timed. A row that cannot run here is listed with\n"
+               "the reason. WEFT_PYTHON names the Python that has the peers.\n",
     .options =
         (const Option[]){
             {.name = "--json", .help = "print JSON in place of the table"},

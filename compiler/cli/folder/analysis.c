@@ -142,8 +142,8 @@ json_t *analysis_timeline(const char *plan, const char *source, TaskSpans spans,
 
 // The emitted plan comes first, and the steps and slots are its own.
 static json_t *pack_timelines(const Compiled *compiled, Arena *arena) {
-    static const PlanKind order[] = {PLAN_FUSED, PLAN_GROUPED_STREAMS, PLAN_STAGES,
-                                     PLAN_MULTI_STREAM, PLAN_SEQUENTIAL};
+    static const PlanKind order[] = {PLAN_FUSED,  PLAN_BRANCHES,     PLAN_GROUPED_STREAMS,
+                                     PLAN_STAGES, PLAN_MULTI_STREAM, PLAN_SEQUENTIAL};
     const Schedule *emitted = &compiled->target.schedule;
     json_t *timelines = json_array();
     for (size_t i = 0; i < PLAN_KIND_COUNT; i++) {

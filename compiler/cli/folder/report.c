@@ -66,7 +66,7 @@ static bool unpack_model(json_t *json, const char **out_name, ModelSummary *out_
 
 static json_t *pack_report(const Report *report, json_t *models, json_t *files) {
     const CompileSummary *summary = &report->summary;
-    return json_pack("{ss si ss ss ss si ss sI ss ss ss s{sf sf sf sf sf sf} s{si si si si si si si} so so}",
+    return json_pack("{ss si ss ss ss si ss sI ss ss ss s{sf sf sf sf sf sf sf} s{si si si si si si si} so so}",
         "format", FORMAT,
         "format_version", FORMAT_VERSION,
         "weft_version", WEFT_VERSION,
@@ -84,6 +84,7 @@ static json_t *pack_report(const Report *report, json_t *models, json_t *files) 
             "multi_stream", summary->predicted_us[PLAN_MULTI_STREAM],
             "stages", summary->predicted_us[PLAN_STAGES],
             "grouped_streams", summary->predicted_us[PLAN_GROUPED_STREAMS],
+            "branches", summary->predicted_us[PLAN_BRANCHES],
             "lower_bound", summary->lower_bound_us,
         "kernel",
             "count", summary->kernel.count,
@@ -100,7 +101,7 @@ static json_t *pack_report(const Report *report, json_t *models, json_t *files) 
 static bool unpack_report(json_t *json, Report *out_report) {
     CompileSummary *summary = &out_report->summary;
     json_int_t seed = 0;
-    int result = json_unpack(json, "{ss ss si ss sI s{sF sF sF sF s?F sF} s{s?i si si si si si si}}",
+    int result = json_unpack(json, "{ss ss si ss sI s{sF sF sF sF s?F s?F sF} s{s?i si si si si si si}}",
         "gpu", &out_report->gpu,
         "gpu_product", &out_report->gpu_product,
         "architecture", &out_report->architecture,
@@ -112,6 +113,7 @@ static bool unpack_report(json_t *json, Report *out_report) {
             "multi_stream", &summary->predicted_us[PLAN_MULTI_STREAM],
             "stages", &summary->predicted_us[PLAN_STAGES],
             "grouped_streams", &summary->predicted_us[PLAN_GROUPED_STREAMS],
+            "branches", &summary->predicted_us[PLAN_BRANCHES],
             "lower_bound", &summary->lower_bound_us,
         "kernel",
             "count", &summary->kernel.count,
@@ -258,8 +260,12 @@ static void print_models(const Report *report, Arena *arena) {
 
 static void print_predictions(const CompileSummary *summary, Arena *arena) {
     static const char *const meanings[PLAN_KIND_COUNT] = {
-        "one kernel", "a kernel per operator, one stream", "a stream per model",
-        "streams with searched barriers", "streams with a kernel per group"};
+        "one kernel",
+        "a kernel per operator, one stream",
+        "a stream per model",
+        "streams with searched barriers",
+        "streams with a kernel per group",
+        "those kernels with branches side by side"};
     double emitted_us = summary->predicted_us[summary->plan];
     Table table = {.arena = arena, .alignment = "lrl"};
     for (PlanKind plan = 0; plan < PLAN_KIND_COUNT; plan++) {

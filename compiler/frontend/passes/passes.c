@@ -14,6 +14,7 @@ const Pass graph_passes[] = {
     {"dead-code", .run = remove_dead_code},
     {"scales", .run = fold_scales},
     {"pads", .may_fail = fold_pads},
+    {"concatenations", .may_fail = rejoin_parts},
     {"dead-code", .run = remove_dead_code},
     {"ranges", .run = mind_ranges},
     {0},

@@ -42,5 +42,9 @@ void fold_scales(Graph *graph);
 // A Pad of zeros moves into the Conv or AveragePool that reads it.
 MUST_CHECK Status fold_pads(Graph *graph);
 
+// A Concat that takes all the parts of a tensor in order takes that tensor instead, whose layer can
+// then write it in place.
+MUST_CHECK Status rejoin_parts(Graph *graph);
+
 // Drops the nodes and tensors that no output needs.
 void remove_dead_code(Graph *graph);

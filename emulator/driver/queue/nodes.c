@@ -117,6 +117,13 @@ static CUresult add_record(CUcontext context, CUgraph graph, const CUgraphNode *
                     out_node);
 }
 
+static CUresult add_empty(CUcontext context, CUgraph graph, const CUgraphNode *dependencies,
+                          size_t count, CUgraphNode *out_node) {
+    CHECK(check_open_graph(context, graph));
+    return add_node((WorkGraph *)graph, &(Work){.kind = WORK_NOTHING}, dependencies, count,
+                    out_node);
+}
+
 static CUresult add_edge(CUcontext context, WorkGraph *graph, CUgraphNode from, CUgraphNode to,
                          CUgraphEdgeData data) {
     int before, after;
@@ -233,6 +240,11 @@ CUresult cuGraphAddKernelNode(CUgraphNode *phGraphNode, CUgraph hGraph,
                               const CUgraphNode *dependencies, size_t numDependencies,
                               const CUDA_KERNEL_NODE_PARAMS_v1 *nodeParams) {
     IN_CONTEXT(add_kernel(context, hGraph, dependencies, numDependencies, nodeParams, phGraphNode));
+}
+
+CUresult cuGraphAddEmptyNode(CUgraphNode *phGraphNode, CUgraph hGraph,
+                             const CUgraphNode *dependencies, size_t numDependencies) {
+    IN_CONTEXT(add_empty(context, hGraph, dependencies, numDependencies, phGraphNode));
 }
 
 CUresult cuGraphAddEventRecordNode(CUgraphNode *phGraphNode, CUgraph hGraph,

@@ -33,6 +33,7 @@ Ints graph_add(WorkGraph *graph, const Work *work, Ints after) {
 static CUresult check_work(CUcontext context, const Work *work) {
     switch (work->kind) {
     case WORK_KERNEL: return check_function(context, work->kernel);
+    case WORK_NOTHING: return CUDA_SUCCESS;
     case WORK_EVENT:
     case WORK_WAIT: return check_event(context, work->event);
     default: return transfer_check(context, work);
@@ -165,7 +166,7 @@ CUresult work_submit_graph(CUcontext context, CUstream stream, const WorkGraph *
         Work work = with_overlaps(graph, i, first);
         if (work.kind == WORK_EVENT)
             enqueue(context, &work, (Ints){0}, timing);
-        else if (work.kind != WORK_WAIT)
+        else if (work_takes_time(&work))
             CHECK(run_untimed(context, &work));
     }
     return CUDA_SUCCESS;

@@ -1,16 +1,12 @@
 // Operators that cut tensors apart and join them: Slice, Split and Concat.
+#include "ir/operators/movement/slice.h"
+
 #include "ir/graph/elements.h"
 #include "ir/operators/family.h"
 #include "support/numbers.h"
 
 #include <inttypes.h>
 #include <string.h>
-
-// Along each axis, element i of the output is the input's start + i * step.
-typedef struct {
-    Shape shape;
-    int64_t start[MAX_RANK], step[MAX_RANK];
-} Slice;
 
 static Slice whole_slice(const Shape *shape) {
     Slice slice = {.shape = *shape};
@@ -126,6 +122,15 @@ static Status decode_split(const Call *call, Slice *out_parts) {
         out_parts[i].shape.dims[axis] = size;
         start += size;
     }
+    return OK;
+}
+
+Status slice_decode(const Call *call, int output, Slice *out_slice) {
+    if (node_is(call->node, "Slice"))
+        return decode_slice(call, out_slice);
+    Slice *parts = NEW(call->scratch, Slice, call->node->outputs.count);
+    TRY(decode_split(call, parts));
+    *out_slice = parts[output];
     return OK;
 }
 

@@ -56,14 +56,12 @@ Dependencies step_dependencies(const Program *program, const Tiling *tilings, in
     return dependencies;
 }
 
-static void extend(Span *span, Span more) {
-    *span = span_hull(*span, more);
-}
-
 Span *band_tickets(const Schedule *schedule, Arena *arena) {
     Span *tickets = NEW(arena, Span, schedule->bands.count);
-    for (int i = 0; i < schedule->order.count; i++)
-        extend(&tickets[task_band(schedule, schedule->order.items[i])], (Span){i, i + 1});
+    for (int i = 0; i < schedule->order.count; i++) {
+        Span *own = &tickets[task_band(schedule, schedule->order.items[i])];
+        *own = span_hull(*own, (Span){i, i + 1});
+    }
     return tickets;
 }
 
@@ -93,15 +91,18 @@ void slot_users(const Program *program, int slot, Arena *arena, Ints *out_writer
 
 Span *slot_lifetimes(const Program *program, const Schedule *schedule, Arena *arena) {
     Span *step_tickets = NEW(arena, Span, program->steps.count);
-    for (int i = 0; i < schedule->order.count; i++)
-        extend(&step_tickets[schedule->order.items[i].step], (Span){i, i + 1});
+    for (int i = 0; i < schedule->order.count; i++) {
+        Span *own = &step_tickets[schedule->order.items[i].step];
+        *own = span_hull(*own, (Span){i, i + 1});
+    }
     Span *lifetimes = NEW(arena, Span, slot_count(program));
     for (int slot = 0; slot < slot_count(program); slot++) {
         Ints users[2];
         slot_users(program, slot, arena, &users[0], &users[1]);
         for (int i = 0; i < 2; i++)
             FOR_EACH (int, step, users[i])
-                extend(&lifetimes[slot], step_tickets[last_of_group(schedule->tilings, *step)]);
+                lifetimes[slot] = span_hull(lifetimes[slot],
+                                            step_tickets[last_of_group(schedule->tilings, *step)]);
     }
     return lifetimes;
 }

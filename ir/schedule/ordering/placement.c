@@ -34,15 +34,21 @@ static Ancestry trace_ancestry(const Program *program, Span steps, Arena *arena)
     return (Ancestry){first_step, far_behind};
 }
 
+static bool are_far_behind(const Ancestry *ancestry, Ints steps, int later_step) {
+    FOR_EACH (int, step, steps)
+        if (!bit_table_get(ancestry->far_behind, later_step - ancestry->first_step,
+                           *step - ancestry->first_step))
+            return false;
+    return true;
+}
+
 static bool may_follow(const Ancestry *ancestry, const Tenant *earlier, const Tenant *later) {
     if (earlier->tickets.end > later->tickets.first)
         return false;
-    const Ints *last_users = earlier->readers.count ? &earlier->readers : &earlier->writers;
     FOR_EACH (int, writer, later->writers)
-        FOR_EACH (int, user, *last_users)
-            if (!bit_table_get(ancestry->far_behind, *writer - ancestry->first_step,
-                               *user - ancestry->first_step))
-                return false;
+        if (!are_far_behind(ancestry, earlier->readers, *writer) ||
+            !are_far_behind(ancestry, earlier->writers, *writer))
+            return false;
     return true;
 }
 

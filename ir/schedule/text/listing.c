@@ -125,8 +125,9 @@ static Status parse_separate_plan(Parser *parser) {
         if (accept_word(parser, plan_name(plan)))
             schedule->plan = plan;
     if (!is_separate(schedule))
-        return expected(parser,
-                        "\"sequential\", \"multi_stream\", \"stages\" or \"grouped_streams\"");
+        return expected(
+            parser,
+            "\"sequential\", \"multi_stream\", \"stages\", \"grouped_streams\" or \"branches\"");
     int starts_early = 0;
     TRY(parse_word(parser, "early"));
     TRY(parse_int(parser, 2, &starts_early));
@@ -190,7 +191,7 @@ static Status parse_tiling(Parser *parser, StepLine *step) {
     if (accept_word(parser, grouped_method.word)) {
         *tiling = (Tiling)GROUPED_TILING;
         PlanKind plan = listing->header.plan;
-        return plan == PLAN_FUSED || plan == PLAN_GROUPED_STREAMS
+        return plan == PLAN_FUSED || plan >= PLAN_GROUPED_STREAMS
                    ? OK
                    : FAIL("the plan %s has no groups; use grouped_streams", plan_name(plan));
     }

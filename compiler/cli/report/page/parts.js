@@ -10,6 +10,7 @@ const themed = (name) => getComputedStyle(document.body).getPropertyValue(`--${n
 
 const PLAN_NAMES = {
   fused: "One kernel",
+  branches: "A kernel for each group, with branches side by side",
   grouped_streams: "Streams with a kernel for each group",
   stages: "Streams with searched barriers",
   multi_stream: "A stream for each model",

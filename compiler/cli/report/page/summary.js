@@ -2,7 +2,7 @@
 
 function heading() {
   const { models, predicted_us: predicted } = report;
-  const rival = (isFused ? ["multi_stream", "stages", "grouped_streams", "sequential"] : ["fused"]).reduce((a, b) => (predicted[b] < predicted[a] ? b : a));
+  const rival = (isFused ? ["multi_stream", "stages", "grouped_streams", "branches", "sequential"] : ["fused"]).reduce((a, b) => (predicted[b] < predicted[a] ? b : a));
   const figure = (label, value, source, remark) =>
     html("div", { class: "figure" }, label, " ", source && sourceTag(source), html("b", {}, value), html("span", { class: "faint" }, remark));
   const finish = (model) => most(truest.tasks.filter((task) => task.model === model), (task) => task.end);

@@ -2,17 +2,10 @@
 // graph. Each kernel has the block shape and tiling that suit it, with no limit on variants.
 #pragma once
 
-#include "search/plans/options.h"
-#include "search/simulator/simulator.h"
+#include "search/plans/separate/streams.h"
 
 typedef struct {
-    Schedule schedule;
-    Timing timing;      // predicted
-    TaskSpans timeline; // by ticket
-} StepPlan;
-
-typedef struct {
-    StepPlan sequential, multi_stream, stages, grouped_streams;
+    StepPlan by_plan[PLAN_KIND_COUNT]; // all but the fused one
 } SeparatePlans;
 
 MUST_CHECK Status search_separate_plans(const Program *program, const Gpu *gpu,
@@ -27,10 +20,3 @@ MUST_CHECK Status complete_separate_schedule(const Program *program, const Gpu *
 // The timing and the timeline of a schedule of separate kernels.
 MUST_CHECK Status replay_separate(const Program *program, const Schedule *schedule, const Gpu *gpu,
                                   SearchOptions options, Arena *arena, StepPlan *out_plan);
-
-// For each step, what is predicted to be fastest on an idle GPU, for a program that has a schedule.
-StepChoice *fastest_alone(const Program *program, const Gpu *gpu, Arena *arena);
-
-// Likewise up to `few` for each step, but none for a step that repeats an earlier one.
-MUST_CHECK Status best_few_alone(const Program *program, const Gpu *gpu, uint64_t without, int few,
-                                 StepChoice *out_choices, int *out_count);
