@@ -65,7 +65,6 @@ static void add_weights(Writer *writer, const Layout *layout, BundleRegion *regi
 
 static void add_tables(Writer *writer, const Layout *layout, BundleRegion *regions) {
     Tables tables = tables_of(layout, writer->arena);
-    regions[REGION_CONTROL].bytes = control_bytes(layout);
     regions[REGION_TASKS] = add_table(writer, tables.tasks);
     regions[REGION_STEPS] = add_table(writer, tables.steps);
     regions[REGION_WAITS] = add_table(writer, tables.waits);
@@ -84,12 +83,11 @@ static const char **kernel_names(const Program *program, const Target *target, A
 }
 
 static void add_launches(Writer *writer, const Layout *layout, const Target *target,
-                         BundleRegion *regions, BundleTarget *record) {
+                         BundleTarget *record) {
     Launches all = launches_of(layout, writer->arena);
     const char **names = kernel_names(layout->program, target, writer->arena);
     for (int i = 0; i < all.steps.count; i++)
         all.launches.items[i].kernel_name = add_name(writer, names[all.steps.items[i]]);
-    regions[REGION_CONTROL].bytes = all.control_bytes;
     record->flags = TARGET_IS_SEPARATE |
                     (target->schedule.plan == PLAN_SEQUENTIAL ? TARGET_HAS_ONE_STREAM : 0) |
                     (target->schedule.plan == PLAN_BRANCHES ? TARGET_HAS_NO_STREAMS : 0) |
@@ -106,7 +104,7 @@ static void add_regions(Writer *writer, const Layout *layout, const Target *targ
     for (int i = 0; i < layout->region_bytes.count; i++)
         regions[i].bytes = (uint64_t)layout->region_bytes.items[i];
     if (is_separate(layout->schedule))
-        add_launches(writer, layout, target, regions, record);
+        add_launches(writer, layout, target, record);
     else
         add_tables(writer, layout, regions);
     if (target->kernel.records_timeline)

@@ -3,8 +3,6 @@
 #include "codegen/source/step_kernels.h"
 #include "support/numbers.h"
 
-enum { LINE_BYTES = 128 };
-
 _Static_assert(sizeof(StepLaunch) <= BUNDLE_MAX_ARGUMENT_BYTES, "the limit of a kernel's argument");
 
 static void add_patch(size_t offset_bytes, int region, Arena *arena, Launches *all) {
@@ -12,13 +10,13 @@ static void add_patch(size_t offset_bytes, int region, Arena *arena, Launches *a
          (BundlePatch){(uint32_t)(offset_bytes / sizeof(uint64_t)), (uint32_t)region});
 }
 
-// A step starts with its accesses, and those that it does not use name no region.
+// A step starts with its accesses, and those that it does not use are all zeros.
 static BundleRange add_patches(const StepLaunch *argument, Arena *arena, Launches *all) {
     int first = all->patches.count;
     for (size_t at = 0; at < STEP_ACCESSES * sizeof(DeviceAccess); at += sizeof(DeviceAccess)) {
         DeviceAccess access;
         memcpy(&access, (const char *)&argument->step + at, sizeof access);
-        if (access.region)
+        if (access.region || access.address)
             add_patch(offsetof(StepLaunch, step) + at + offsetof(DeviceAccess, address),
                       access.region, arena, all);
     }
@@ -64,26 +62,20 @@ Launches launches_of(const Layout *layout, Arena *arena) {
     const Program *program = layout->program;
     const Schedule *schedule = layout->schedule;
     const StepChoice *choices = schedule_step_choices(program, schedule, arena);
-    Launches all = {.steps = schedule_launch_order(program, schedule, arena),
-                    .control_bytes = sizeof(Control)};
-    size_t *counters_at = NEW(arena, size_t, program->steps.count);
+    Launches all = {.steps = schedule_launch_order(program, schedule, arena)};
     int *first_tickets = NEW(arena, int, program->steps.count + 1);
-    for (int step = 0; step < program->steps.count; step++) {
-        int tasks = schedule->grids[step].tasks, splits = schedule->tilings[step].splits;
-        first_tickets[step + 1] = first_tickets[step] + tasks;
-        counters_at[step] = all.control_bytes;
-        if (splits > 1)
-            all.control_bytes +=
-                (size_t)round_up(tasks / splits * (int64_t)sizeof(unsigned), LINE_BYTES);
-    }
+    for (int step = 0; step < program->steps.count; step++)
+        first_tickets[step + 1] = first_tickets[step] + schedule->grids[step].tasks;
     int *numbers = NEW(arena, int, program->steps.count);
     FOR_EACH (int, index, all.steps) {
         numbers[*index] = all.launches.count;
         const StepChoice *choice = &choices[*index];
         Problem problem = tiled_problem(program, *index, &choice->tiling);
-        StepLaunch argument = describe_step_launch(program, choice, layout->locations,
-                                                   layout->formulas.numbers, counters_at[*index]);
-        argument.task_times = all.control_bytes + (size_t)first_tickets[*index] * sizeof(TaskTimes);
+        StepLaunch argument = describe_step_launch(
+            program, choice, layout->locations, layout->formulas.numbers,
+            sizeof(Control) + (size_t)layout->first_counters[*index] * sizeof(unsigned));
+        argument.task_times =
+            control_bytes(layout) + (size_t)first_tickets[*index] * sizeof(TaskTimes);
         BundleLaunch launch = {
             .model = (uint32_t)problem.step->model,
             .blocks = (uint32_t)schedule->grids[*index].tasks,

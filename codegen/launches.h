@@ -10,7 +10,6 @@ typedef struct {
     ARRAY(StepLaunch) arguments;
     ARRAY(BundlePatch) patches;
     ARRAY(uint32_t) barriers;
-    size_t control_bytes; // Control, and the counters of split tiles
 } Launches;
 
 Launches launches_of(const Layout *layout, Arena *arena);

@@ -24,7 +24,9 @@
     X(diagonal)         \
     X(direct)           \
     X(bottleneck)       \
-    X(gate)
+    X(gate)             \
+    X(stack)            \
+    X(feed_forward)
 // clang-format on
 
 #define DECLARE(name) extern const TileMethod name##_method;

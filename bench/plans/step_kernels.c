@@ -80,14 +80,19 @@ Status load_step_kernels(const Workload *workload, const StepChoice *choices, in
 Status bind_step_kernel(const Workload *workload, const CUdeviceptr *slots, StepKernel *kernel) {
     const Program *program = workload->program;
     int splits = kernel->choice.tiling.splits;
-    CUdeviceptr counters;
+    CUdeviceptr counters, partials;
     TRY(device_allocate(workload->device,
                         splits > 1 ? kernel->blocks / (unsigned)splits * sizeof(unsigned) : 0, NULL,
                         &counters));
+    TRY(device_allocate(workload->device,
+                        (size_t)tiling_partial_bytes(&program->steps.items[kernel->choice.step],
+                                                     &kernel->choice.tiling),
+                        NULL, &partials));
     Arena scratch = {0};
     Location *locations = NEW(&scratch, Location, slot_count(program));
     for (int slot = 0; slot < slot_count(program); slot++)
         locations[slot].offset_bytes = (int64_t)slots[slot];
+    locations[partials_slot(program, kernel->choice.step)].offset_bytes = (int64_t)partials;
     kernel->argument = describe_step_launch(program, &kernel->choice, locations, NULL, counters);
     arena_free(&scratch);
     return OK;

@@ -6,8 +6,10 @@
 
 // With programmatic dependent launch a kernel starts, and fetches its weights, while the one before
 // it still runs. It lets the next one in only after its own wait, so at most one is ever waiting.
-template <bool RECORDS_TIMELINE> struct KernelTurn {
+template <class Kernel, bool RECORDS_TIMELINE> struct KernelTurn {
     const StepLaunch &launch;
+    const Job &job;
+    Arrival arrival;
     bool is_all_finite;
 
     DEVICE void note(int phase) const {
@@ -18,17 +20,16 @@ template <bool RECORDS_TIMELINE> struct KernelTurn {
         times->sm = sm_number();
     }
 
-    DEVICE unsigned *counters() const {
-        return (unsigned *)launch.arrival_counters;
-    }
     DEVICE void begin_epilogue() const {
         note(PHASE_SUMMED);
     }
-    DEVICE bool wait_for_inputs() const {
+    DEVICE bool wait_for_inputs() {
+        Arrival::prefetch<Kernel>(job);
 #if __CUDA_ARCH__ >= 900
         asm volatile("griddepcontrol.wait;" ::: "memory");
         asm volatile("griddepcontrol.launch_dependents;");
 #endif
+        arrival.note_start<Kernel>(job);
         note(PHASE_READY);
         return true;
     }
@@ -52,7 +53,8 @@ template <class Kernel, bool RECORDS_TIMELINE> DEVICE void run_one_step(const St
     task.batch[0] = rest;
     task.row_count = min(job.step.tile_rows, launch.rows_per_batch - row);
     task.prefetches_weights = job.step.prefetches_weights && row == 0;
-    KernelTurn<RECORDS_TIMELINE> turn = {launch};
+    KernelTurn<Kernel, RECORDS_TIMELINE> turn = {
+        launch, job, {(unsigned *)launch.arrival_counters}};
     turn.note(PHASE_TAKEN);
     Kernel::template start<Kernel>(job, turn);
     finish_task<Kernel>(job, turn);

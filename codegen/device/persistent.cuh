@@ -50,13 +50,10 @@ DEVICE bool spin_until_full(const Launch &launch, const Job &job, DeviceWait wai
 template <class Bundle> struct CounterTurn {
     const Launch &launch;
     const Job &job;
+    Arrival arrival;
     unsigned next_ticket;
     PhaseClock<Bundle> clock;
     bool is_all_finite;
-
-    DEVICE unsigned *counters() const {
-        return counters_of(launch);
-    }
 
     DEVICE void take_ticket() {
         next_ticket = threadIdx.x == Bundle::THREADS - 1
@@ -76,6 +73,7 @@ template <class Bundle> struct CounterTurn {
     DEVICE bool wait_for_inputs() {
         const int count = job.task.wait_count;
         bool is_ready = true;
+        Arrival::prefetch<Bundle>(job);
         if (count) {
             int index = threadIdx.x;
 #pragma unroll 1
@@ -83,6 +81,8 @@ template <class Bundle> struct CounterTurn {
                 index += Bundle::THREADS;
             is_ready = __syncthreads_and(index >= count);
         }
+        if (is_ready)
+            arrival.note_start<Bundle>(job);
         clock.note(PHASE_READY);
         return is_ready;
     }
@@ -192,7 +192,7 @@ template <class Bundle> DEVICE void run_tasks(const Launch &launch) {
         atomicMax(&control_of(launch)->inverted_start_ns, ~nanoseconds());
     if (threadIdx.x == 0)
         job.signals = launch.signals;
-    CounterTurn<Bundle> turn = {launch, job};
+    CounterTurn<Bundle> turn = {launch, job, {counters_of(launch)}};
     turn.take_ticket();
     int fetched_step = -1;
     for (;;) {
@@ -202,7 +202,7 @@ template <class Bundle> DEVICE void run_tasks(const Launch &launch) {
         if (job.task.step < 0)
             return leave<Bundle>(launch);
 
-        turn.next_ticket = 0; // frees its register until the epilogue
+        turn.next_ticket = turn.arrival.earlier = 0; // frees their registers until they are needed
         turn.is_all_finite = true;
         turn.clock.note(PHASE_TAKEN);
         if (!Bundle::template start<Bundle>(job, turn))

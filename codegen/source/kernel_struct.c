@@ -99,13 +99,24 @@ static void emit_64_bit_formula_switch(Text *text, const Formulas *formulas, con
     text_printf(text, "        }\n        return x;\n    }\n");
 }
 
+// A kernel of one group knows each layer's formula, and so has no branch on it.
+static void emit_layer_formulas(Text *text, const Formulas *formulas, const StepChoice *choices,
+                                int count) {
+    text_printf(text, "\n    static DEVICE int formula_of(const DeviceStep &step, int steps_back) "
+                      "{\n        return ");
+    for (int back = 0; count == 1 && back <= choices->tiling.earlier_steps; back++)
+        text_printf(text, "steps_back == %d ? %d : ", back,
+                    formulas->numbers[choices->step - back]);
+    text_printf(text, "step.formulas[steps_back];\n    }\n");
+}
+
 void emit_kernel_members(Text *text, const Program *program, const Formulas *formulas,
                          const StepChoice *choices, int count) {
     bool *uses_formula[EPILOGUE_COUNT], *is_generic = NEW(text->arena, bool, count);
     for (int i = 0; i < EPILOGUE_COUNT; i++)
         uses_formula[i] = NEW(text->arena, bool, formulas->classes.count);
     Variants variants = {0};
-    bool has_splits = false, has_residuals = false, has_part_vectors = false;
+    bool has_splits = false, has_residuals = false, has_part_vectors = false, has_groups = false;
     unsigned epilogues = 0, kinds_in_64_bits = 0;
     int most_operands = 0, traits = 0;
     for (const StepChoice *choice = choices; choice < choices + count; choice++) {
@@ -118,7 +129,8 @@ void emit_kernel_members(Text *text, const Program *program, const Formulas *for
             variant.epilogue == EPILOGUE_GENERIC;
         epilogues |= BIT(variant.epilogue);
         kinds_in_64_bits |= step->has_64_bit_lanes ? BIT(step->kind) : 0;
-        traits |= step_traits(program, step, &variant);
+        traits |= step_traits(program, step, &choice->tiling, &variant);
+        has_groups |= choice->tiling.earlier_steps > 0;
         has_splits |= choice->tiling.splits > 1;
         has_residuals |= step->operand_count > 0;
         has_part_vectors |= step->extent[COLUMN_AXIS] % LANES != 0;
@@ -135,6 +147,8 @@ void emit_kernel_members(Text *text, const Program *program, const Formulas *for
         kernel_threads(choices->shape), choices->shape.blocks_per_sm, most_operands, has_splits,
         has_residuals, has_part_vectors, epilogues, traits, kinds_in_64_bits);
     emit_variant_switches(text, variants, is_generic);
+    if (has_groups)
+        emit_layer_formulas(text, formulas, choices, count);
     emit_formula_switch(text, true, formulas, uses_formula[EPILOGUE_FAST]);
     emit_formula_switch(text, false, formulas, uses_formula[EPILOGUE_GENERIC]);
     emit_64_bit_formula_switch(text, formulas, uses_formula[EPILOGUE_64_BIT]);

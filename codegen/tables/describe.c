@@ -4,6 +4,8 @@
 
 #include <string.h>
 
+_Static_assert(FORMULA_CONSTANTS <= MOST_GROUP_STEPS * LAYER_CONSTANTS, "a step has room");
+
 static int element_bytes(const Program *program, const Access *access) {
     return storage_bytes(program->buffers.items[access->buffer].storage);
 }
@@ -59,6 +61,7 @@ static void describe_tiling(const Step *step, const Tiling *tiling, DeviceStep *
     device->tile_vectors = tiling->tile.columns / LANES;
     device->by_tile_vectors = divisor_for(device->tile_vectors);
     device->splits = tiling->splits;
+    device->partials.row_pitch = (int)tiling_split_bytes(step, tiling);
     device->split_depth = (int)tiling_split_depth(step, tiling);
     device->staged_planes = 1;
     device->staged_pitch = tiling->tile.columns;
@@ -86,9 +89,11 @@ static void describe_kind(const Program *program, const Step *step, DeviceStep *
     }
 }
 
-int step_traits(const Program *program, const Step *step, const Variant *variant) {
+int step_traits(const Program *program, const Step *step, const Tiling *tiling,
+                const Variant *variant) {
     const Buffer *output = buffer_of(program, &step->output);
-    return variant->traits | step->checks_indices * TRAIT_CHECKS_INDICES |
+    int merge = tiling->is_flagged ? TRAIT_IS_FLAGGED : tiling->splits > 1 ? TRAIT_IS_FENCED : 0;
+    return variant->traits | merge | step->checks_indices * TRAIT_CHECKS_INDICES |
            step->checks_input * TRAIT_CHECKS_INPUT |
            (output->kind == BUFFER_OUTPUT && output->storage == STORAGE_F16) * TRAIT_MAY_OVERFLOW;
 }
@@ -145,14 +150,20 @@ DeviceStep describe_step(const Program *program, const StepChoice *choice,
     for (int i = 0; i <= tiling->earlier_steps; i++)
         steps[i] = describe_work(program, problem.group.first_step + i, locations, formula_numbers);
     DeviceStep device = steps[tiling->earlier_steps];
+    for (int back = 1; back <= tiling->earlier_steps; back++) {
+        const DeviceStep *earlier = &steps[tiling->earlier_steps - back];
+        device.formulas[back] = earlier->formula;
+        memcpy(&device.constants[(ptrdiff_t)back * LAYER_CONSTANTS], earlier->constants,
+               LAYER_CONSTANTS * sizeof(float));
+    }
     Variant variant = tiling_variant(&problem, tiling, choice->shape);
     device.epilogue = (short)variant.epilogue;
-    device.traits = (short)step_traits(program, problem.step, &variant);
+    device.traits = (short)step_traits(program, problem.step, tiling, &variant);
     device.prefetches_weights = device.weights_are_constant && !tiling->is_streamed;
     describe_tiling(problem.step, tiling, &device);
     if (tiling->method->describe)
         tiling->method->describe(&problem, tiling, &device);
     if (tiling->method->describe_group)
-        tiling->method->describe_group(&problem, tiling, steps, &device);
+        tiling->method->describe_group(&problem, tiling, choice->shape, steps, &device);
     return device;
 }

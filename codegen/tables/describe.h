@@ -14,4 +14,5 @@ typedef struct {
 DeviceStep describe_step(const Program *program, const StepChoice *choice,
                          const Location *locations, const int *formula_numbers);
 
-int step_traits(const Program *program, const Step *step, const Variant *variant); // TRAIT_ bits
+int step_traits(const Program *program, const Step *step, const Tiling *tiling,
+                const Variant *variant); // TRAIT_ bits

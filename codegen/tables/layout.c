@@ -49,6 +49,32 @@ static void lay_out_model(Layout *layout, int model, Arena *arena) {
     }
 }
 
+// A step has a counter for each band, and then one for each split tile. Each step starts a cache
+// line, so that blocks which wait for different steps do not queue behind each other.
+static void lay_out_control(Layout *layout, Arena *arena) {
+    enum { LINE_BYTES = 128, COUNTERS_PER_LINE = LINE_BYTES / sizeof(unsigned) };
+    const Program *program = layout->program;
+    const Schedule *schedule = layout->schedule;
+    int *firsts = layout->first_counters = NEW(arena, int, program->steps.count + 1);
+    for (int step = 0; step < program->steps.count; step++) {
+        TileGrid grid = tile_grid(&program->steps.items[step], &schedule->tilings[step]);
+        int splits = schedule->tilings[step].splits;
+        firsts[step + 1] =
+            firsts[step] +
+            (int)round_up(grid.bands + (splits > 1 ? grid.tasks / splits : 0), COUNTERS_PER_LINE);
+    }
+    int64_t *end = &layout->region_bytes.items[REGION_CONTROL];
+    *end = (int64_t)sizeof(Control) + counter_count(layout) * (int64_t)sizeof(unsigned);
+    for (int step = 0; step < program->steps.count; step++) {
+        if (!schedule->tilings[step].is_flagged)
+            continue;
+        layout->locations[partials_slot(program, step)] = (Location){REGION_CONTROL, *end};
+        *end +=
+            round_up(tiling_partial_bytes(&program->steps.items[step], &schedule->tilings[step]),
+                     LINE_BYTES);
+    }
+}
+
 Layout layout_of(const Program *program, const Schedule *schedule, Arena *arena) {
     Layout layout = {program, schedule, .variant_numbers = NEW(arena, int, program->steps.count),
                      .formulas = classify_formulas(program, arena),
@@ -61,5 +87,6 @@ Layout layout_of(const Program *program, const Schedule *schedule, Arena *arena)
         add_region(&layout, 0, arena);
     for (int model = 0; model < program->models.count; model++)
         lay_out_model(&layout, model, arena);
+    lay_out_control(&layout, arena);
     return layout;
 }

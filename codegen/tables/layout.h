@@ -5,6 +5,7 @@
 #include "codegen/formulas/formulas.h"
 #include "codegen/tables/describe.h"
 #include "ir/schedule/schedule.h"
+#include "runtime/launch.h"
 
 typedef struct {
     const Program *program;
@@ -13,10 +14,20 @@ typedef struct {
     int *variant_numbers; // by step
     Formulas formulas;
     Location *locations;         // by slot
-    ARRAY(int64_t) region_bytes; // 0 for the fixed regions, whose sizes the tables give
+    ARRAY(int64_t) region_bytes; // 0 for the tables
+    int *first_counters;         // by step, and one more for the end
 } Layout;
 
 // Fails where the program has more models, inputs and outputs than one launch can name.
 MUST_CHECK Status codegen_check_limits(const Program *program);
 
 Layout layout_of(const Program *program, const Schedule *schedule, Arena *arena);
+
+static inline int counter_count(const Layout *layout) {
+    return layout->first_counters[layout->program->steps.count];
+}
+
+// Control, the counters and the flagged sums.
+static inline size_t control_bytes(const Layout *layout) {
+    return (size_t)layout->region_bytes.items[REGION_CONTROL];
+}

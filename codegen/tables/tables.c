@@ -11,33 +11,6 @@ _Static_assert(sizeof(DeviceStep) + sizeof(DeviceTask) <= STATIC_SHARED_BYTES,
 
 _Static_assert(sizeof(DeviceTask) == 128, "a task is one cache line");
 
-// A step has a counter for each band, and then one for each split tile. Each step starts a cache
-// line, so that blocks which wait for different steps do not queue behind each other.
-static int *first_counters(const Layout *layout, Arena *arena) {
-    enum { COUNTERS_PER_LINE = 32 };
-    const Schedule *schedule = layout->schedule;
-    int *firsts = NEW(arena, int, layout->program->steps.count + 1);
-    for (int step = 0; step < layout->program->steps.count; step++) {
-        const TileGrid *grid = &schedule->grids[step];
-        int splits = schedule->tilings[step].splits;
-        firsts[step + 1] =
-            firsts[step] +
-            (int)round_up(grid->bands + (splits > 1 ? grid->tasks / splits : 0), COUNTERS_PER_LINE);
-    }
-    return firsts;
-}
-
-int counter_count(const Layout *layout) {
-    Arena scratch = {0};
-    int count = first_counters(layout, &scratch)[layout->program->steps.count];
-    arena_free(&scratch);
-    return count;
-}
-
-size_t control_bytes(const Layout *layout) {
-    return sizeof(Control) + (size_t)counter_count(layout) * sizeof(unsigned);
-}
-
 static int band_counter(const Schedule *schedule, const int *counters, int band) {
     int step = schedule->bands.items[band].step;
     return counters[step] + band - schedule->first_bands[step];
@@ -88,7 +61,7 @@ Tables tables_of(const Layout *layout, Arena *arena) {
     const Schedule *schedule = layout->schedule;
     int step_count = layout->program->steps.count, task_count = schedule->order.count;
     int *first_waits = NEW(arena, int, schedule->bands.count);
-    const int *counters = first_counters(layout, arena);
+    const int *counters = layout->first_counters;
     Tables tables = {.waits = list_waits(schedule, counters, arena, first_waits)};
 
     DeviceStep *steps = NEW(arena, DeviceStep, step_count);

@@ -9,6 +9,3 @@ typedef struct {
 } Tables;
 
 Tables tables_of(const Layout *layout, Arena *arena);
-
-int counter_count(const Layout *layout);
-size_t control_bytes(const Layout *layout); // Control and the counters

@@ -13,6 +13,8 @@ enum {
     REDUCE_RANK = 3,
     MAX_OPERANDS = 6,
     FORMULA_CONSTANTS = 16, // that may differ between steps which share a formula's code
+    MOST_GROUP_STEPS = 4,   // that one task computes
+    MOST_SPLITS = 64,       // tasks that share one tile's sum
     DEPTH_TILE = 64,        // a matrix product sums this many terms per pipeline stage
     MOST_ATTENTION_DEPTH = 128,
     MOST_SUPPRESSED_BOXES = 1 << 17,

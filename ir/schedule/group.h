@@ -4,8 +4,6 @@
 
 #include "ir/schedule/tiling.h"
 
-enum { MOST_GROUP_STEPS = 3 };
-
 // The tiling of every step of a group but the last.
 extern const TileMethod grouped_method;
 #define GROUPED_TILING                                                                             \

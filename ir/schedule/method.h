@@ -48,7 +48,8 @@ struct TileMethod {
     void (*describe)(const Problem *, const Tiling *, DeviceStep *);
     // A method that has this takes only groups of several steps, and one that lacks it only single
     // steps. It is given each step's own description, and adds to the last one's.
-    void (*describe_group)(const Problem *, const Tiling *, const DeviceStep *steps, DeviceStep *);
+    void (*describe_group)(const Problem *, const Tiling *, KernelShape, const DeviceStep *steps,
+                           DeviceStep *);
 };
 
 // A list of them ends with NULL.

@@ -79,7 +79,9 @@ int slot_model(const Program *program, int slot) {
 int64_t slot_bytes(const Program *program, const Schedule *schedule, int slot) {
     int step = slot - program->buffers.count;
     if (step >= 0)
-        return tiling_partial_bytes(&program->steps.items[step], &schedule->tilings[step]);
+        return schedule->tilings[step].is_flagged
+                   ? 0
+                   : tiling_partial_bytes(&program->steps.items[step], &schedule->tilings[step]);
     const Buffer *buffer = &program->buffers.items[slot];
     if (buffer->writers.count && is_grouped(&schedule->tilings[buffer->writers.items[0]])) {
         int writer = buffer->writers.items[0], last = last_of_group(schedule->tilings, writer);

@@ -34,7 +34,8 @@ typedef struct {
 } Band;
 
 // A slot is something with a place in an arena. Slot i is buffer i, and after the buffers comes
-// one slot for each step's split-K partial sums.
+// one slot for each step's split-K partial sums. Flagged ones must start as zeros, so they
+// lie beside the counters instead, where nothing else reuses their place.
 static inline int slot_count(const Program *program) {
     return program->buffers.count + program->steps.count;
 }

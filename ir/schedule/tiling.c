@@ -3,7 +3,7 @@
 #include "ir/schedule/method.h"
 #include "support/numbers.h"
 
-enum { MAX_SPLITS = 64, MAX_ROUNDS = 256, MAX_TILE_SIDE = 1 << 14 };
+enum { MAX_ROUNDS = 256, MAX_TILE_SIDE = 1 << 14 };
 
 Status kernel_shape_check(KernelShape shape) {
     if (shape.warps != 4 && shape.warps != 8)
@@ -18,7 +18,7 @@ int tiling_most_splits(const Step *step) {
     bool is_sum = step->kind == STEP_MATMUL ||
                   (step->kind == STEP_REDUCE && step->combiner <= COMBINE_SUM_OF_EXPS);
     return is_sum && !step->has_64_bit_lanes
-               ? (int)min_i64(ceil_div(step_depth(step), DEPTH_TILE), MAX_SPLITS)
+               ? (int)min_i64(ceil_div(step_depth(step), DEPTH_TILE), MOST_SPLITS)
                : 1;
 }
 
@@ -43,6 +43,8 @@ static const char *unwanted_part(const Tiling *tiling) {
         return "has no layout of warps and no stages";
     if (!(parts & HAS_SPLITS) && tiling->splits > 1)
         return "takes 1 split for this step";
+    if (tiling->is_flagged && tiling->splits == 1)
+        return "is flagged only where it has several splits";
     if (!(parts & HAS_ROUNDS) && tile->rounds > 1)
         return "takes 1 round";
     if (!(parts & HAS_WIDTH) && tile->width)
@@ -81,7 +83,9 @@ Status tiling_check(const Problem *problem, const Tiling *tiling, KernelShape sh
     if (tiling->splits < 1 || tiling->splits > tiling_most_splits(step))
         return FAIL("this step takes 1 to %d splits", tiling_most_splits(step));
     TRY(check_tile(problem, tiling, shape));
-    if (tiling_split_depth(step, tiling) * (tiling->splits - 1) >= step_depth(step))
+    bool splits_pixels = tiling->earlier_steps && step->kind == STEP_REDUCE; // as its method says
+    if (!splits_pixels &&
+        tiling_split_depth(step, tiling) * (tiling->splits - 1) >= step_depth(step))
         return FAIL("the last of %d splits would have nothing to sum", tiling->splits);
     int64_t strips = strips_per_batch(step, tiling) * step_batches(step);
     if (strips * tiles_per_strip(step, tiling) * tiling->splits > MAX_TASKS)
@@ -130,8 +134,14 @@ int tiling_shared_bytes(const Problem *problem, const Tiling *tiling, KernelShap
                : 0;
 }
 
+int64_t tiling_split_bytes(const Step *step, const Tiling *tiling) {
+    const Tile *tile = &tiling->tile;
+    bool is_narrow = tile->width && step->kind != STEP_REDUCE;
+    int64_t rows = is_narrow ? tile->rows / step->extent[WIDTH_AXIS] * tile->width : tile->rows;
+    return tiling->splits > 1 ? rows * tile->columns * 4 : 0;
+}
+
 int64_t tiling_partial_bytes(const Step *step, const Tiling *tiling) {
-    if (tiling->splits == 1)
-        return 0;
-    return (int64_t)tile_grid(step, tiling).tasks * tiling->tile.rows * tiling->tile.columns * 4;
+    return tiling->splits > 1 ? tile_grid(step, tiling).tasks * tiling_split_bytes(step, tiling)
+                              : 0;
 }

@@ -61,6 +61,7 @@ typedef struct {
     int splits; // tasks that share a tile's sum (split-K)
     int strips_per_band;
     bool is_streamed;  // weights are read as they are needed, and L2 is not asked for them first
+    bool is_flagged;   // the splits' sums are their own flags: see tiles/parts/device/splits.cuh
     int earlier_steps; // in its group
 } Tiling;
 
@@ -102,5 +103,6 @@ Span band_strips(const Step *step, const Tiling *tiling, int band);
 Span band_rows(const Step *step, const Tiling *tiling, int band);
 
 int64_t tiling_split_depth(const Step *step, const Tiling *tiling);   // that each split takes
-int64_t tiling_partial_bytes(const Step *step, const Tiling *tiling); // split-K's room in the arena
+int64_t tiling_split_bytes(const Step *step, const Tiling *tiling);   // of one task's sums
+int64_t tiling_partial_bytes(const Step *step, const Tiling *tiling); // of all the splits' sums
 int tiling_shared_bytes(const Problem *problem, const Tiling *tiling, KernelShape shape);

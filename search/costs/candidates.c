@@ -130,6 +130,14 @@ static bool overflows_l2(const Machine *machine, const Step *step, KernelShape s
                        2 * at_once * (double)step_weight_bytes(machine->program, step));
 }
 
+// Flagged sums have a place of their own, which comes from DRAM in every launch that L2 cannot
+// hold whole.
+static bool suits_flags(const Machine *machine, const Step *step, const Tiling *tiling) {
+    enum { SHARE_OF_L2 = 8 };
+    return tiling->splits > 1 && !machine_lacks(machine, TECHNIQUE_FLAGS) &&
+           fits_in_l2(machine->gpu, SHARE_OF_L2 * (double)tiling_partial_bytes(step, tiling));
+}
+
 static int64_t most_bands(const Machine *machine, const Step *step) {
     Span steps = steps_of_models(machine->program, linked_models(machine->program, step->model));
     int64_t share = MAX_BANDS_PER_MODEL / 4 / (steps.end - steps.first);
@@ -159,6 +167,7 @@ static void add_candidates(const Machine *machine, const Problem *problem, const
         tiling->is_streamed =
             tiling->method->parts & HAS_STREAMING && (overflows_l2(machine, step, shape, &grid) ||
                                                       machine_lacks(machine, TECHNIQUE_PREFETCH));
+        tiling->is_flagged = suits_flags(machine, step, tiling);
         Candidate candidate = candidate_of(machine, problem, tiling, shape, setting);
         if (first < all->count && !are_compared(&all->items[first], &candidate))
             first = all->count;

@@ -3,18 +3,21 @@
 #include "support/numbers.h"
 #include "tiles/parts/variant.h"
 
-// Publishing costs every split a fence and a counter's round trip; the last one then reads them
-// all.
+// Without flags, every split pays for a fence and a counter's round trip. With them, the last one
+// polls about once in vain. It then reads them all.
 static void count_merge(Work *work) {
     const Gpu *gpu = work->gpu;
     int splits = work->tiling->splits;
     if (splits == 1)
         return;
     double bytes = 4 * work->rows * work->tiling->tile.columns;
-    work->l2_bytes += 3 * bytes;
+    bool is_flagged = work->tiling->is_flagged;
+    work->l2_bytes += (is_flagged ? 5 : 3) * bytes;
     work->core += issue_cycles(work, passes(work) * 45);
-    work->tail += 3 * trip_cycles(gpu) + FENCE_CYCLES + 200 + bytes / SECTOR_BYTES +
-                  ceil(passes(work) / 2) * ceil(splits / 4.0) * (trip_cycles(gpu) + 100) +
+    work->tail += (is_flagged ? 0.7 * trip_cycles(gpu) : 3 * trip_cycles(gpu) + FENCE_CYCLES) +
+                  200 + bytes / SECTOR_BYTES +
+                  (work->merges_at_once ? 1 : ceil(passes(work) / 2) * ceil(splits / 4.0)) *
+                      (trip_cycles(gpu) + 100) +
                   splits * bytes / gpu->l2_bytes_per_sm_cycle / 2;
 }
 
@@ -55,6 +58,9 @@ TaskCost task_cost(const Machine *machine, const Problem *problem, const Tiling 
 
     double cycle_us = 1 / gpu->clock_mhz, dram_us_per_byte = 1e-3 / gpu->dram_gb_per_s;
     double weight_bytes = machine->weights_stay_in_l2 ? 0 : (double)problem_weight_bytes(problem);
+    double flag_bytes = tiling->is_flagged && !machine->weights_stay_in_l2
+                            ? 2.0 * (double)tiling_partial_bytes(step, tiling)
+                            : 0;
     double late_bytes = work.l2_bytes - work.early_bytes;
     double readers = (double)grid.tasks_per_strip * (double)step_batches(step);
     double streamed_bytes =
@@ -70,7 +76,7 @@ TaskCost task_cost(const Machine *machine, const Problem *problem, const Tiling 
         .early_sm_us = fmax(0.3 * work.setup, work.early_bytes / SHARED_BYTES_PER_CYCLE) * cycle_us,
         .early_l2_us = work.early_bytes * 1e-3 / gpu->l2_gb_per_s,
         .dram_us = (activation_dram_bytes(&work) + streamed_bytes) * dram_us_per_byte / grid.tasks,
-        .weights_us = (weight_bytes - streamed_bytes) * dram_us_per_byte / readers,
+        .weights_us = (weight_bytes - streamed_bytes + flag_bytes) * dram_us_per_byte / readers,
         .code_bytes = work.code_bytes,
     };
 }

@@ -7,7 +7,7 @@
 const char *technique_name(int bit) {
     static const char *const names[TECHNIQUE_COUNT] = {"order",    "tilings", "shapes", "learning",
                                                        "splits",   "bands",   "rounds", "pipelines",
-                                                       "prefetch", "padding", "groups"};
+                                                       "prefetch", "padding", "groups", "flags"};
     if (bit < TECHNIQUE_COUNT)
         return names[bit];
     for (TileMethods method = tile_methods; *method; method++)

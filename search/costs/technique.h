@@ -16,6 +16,7 @@ typedef enum {
     TECHNIQUE_PREFETCH,  // otherwise L2 is not asked for a task's weights during its wait
     TECHNIQUE_PADDING,   // of patches
     TECHNIQUE_GROUPS,
+    TECHNIQUE_FLAGS, // otherwise splits meet by a fence and a counter
     TECHNIQUE_COUNT,
 } Technique;
 

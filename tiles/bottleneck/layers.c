@@ -1,7 +1,5 @@
 #include "tiles/bottleneck/layers.h"
 
-#include "tiles/parts/products/product.h"
-
 Layers bottleneck_layers(const Problem *problem) {
     const Step *step = problem_first_step(problem), *end = problem->step + 1;
     Layers layers = {0};
@@ -23,24 +21,6 @@ static bool has_known_window(const Step *filter) {
            x->pad_before >= 0;
 }
 
-// Whether the filter's input pixels follow each other at one pitch, through rows and images.
-static bool reads_dense_images(const Step *filter) {
-    const int64_t *strides = filter->input.strides;
-    int64_t row = strides[WIDTH_AXIS] * filter->window[1].input_extent;
-    return strides[WIDTH_AXIS] > 0 && strides[HEIGHT_AXIS] == row &&
-           (filter->extent[BATCH_RANK] == 1 ||
-            strides[BATCH_RANK] == row * filter->window[0].input_extent);
-}
-
-// Whether the reader takes the writer's rows as they are, `pitch` apart.
-static bool takes_rows(const Step *reader, int64_t pitch, int64_t rows, int64_t columns,
-                       const Step *writer) {
-    return reader->input.buffer == writer->output.buffer &&
-           reader->input.offset == writer->output.offset &&
-           pitch == access_row_pitch(writer, &writer->output) && rows == step_rows(writer) &&
-           columns == writer->extent[COLUMN_AXIS];
-}
-
 static bool is_expansion_of(const Step *expansion, const Step *filter) {
     int64_t pixels = filter->extent[BATCH_RANK] * filter->window[0].input_extent *
                      filter->window[1].input_extent;
@@ -49,12 +29,9 @@ static bool is_expansion_of(const Step *expansion, const Step *filter) {
 }
 
 static bool is_projection_of(const Step *projection, const Step *filter) {
-    bool adds_filtered =
-        projection->operand_count && projection->operands[0].buffer == filter->output.buffer;
-    return !adds_filtered && projection->extent[HEIGHT_AXIS] == filter->extent[HEIGHT_AXIS] &&
+    return projection->extent[HEIGHT_AXIS] == filter->extent[HEIGHT_AXIS] &&
            projection->extent[WIDTH_AXIS] == filter->extent[WIDTH_AXIS] &&
-           takes_rows(projection, access_row_pitch(projection, &projection->input),
-                      step_rows(projection), projection->channels, filter);
+           multiplies_rows_of(projection, filter);
 }
 
 static bool is_mean_of(const Step *mean, const Step *filter) {
@@ -73,9 +50,12 @@ bool supports_bottleneck(const Problem *problem) {
         !reads_dense_images(filter) || !has_simple_layers(problem) || !has_fast_operands(problem))
         return false;
     for (const Step *step = problem_first_step(problem); step <= problem->step; step++)
-        if (step->extent[COLUMN_AXIS] % LANES || step->zero_columns ||
-            (step->kind == STEP_MATMUL && !step_is_pointwise(step)))
+        if (!(step->kind == STEP_MATMUL ? is_plain_product : reads_halves)(problem, step) ||
+            (step != layers.projection &&
+             (step->extent[COLUMN_AXIS] % LANES || step->zero_columns)))
             return false;
+    if (!layers.projection && !is_half_rows(problem, &problem->step->output))
+        return false;
     return (!layers.expansion ||
             (is_expansion_of(layers.expansion, filter) && !is_stored(problem, layers.expansion))) &&
            (!layers.projection ||
@@ -83,19 +63,25 @@ bool supports_bottleneck(const Problem *problem) {
            (!layers.mean || is_mean_of(layers.mean, filter));
 }
 
-Bottleneck bottleneck_of(const Problem *problem, const Tile *tile) {
+Bottleneck bottleneck_of(const Problem *problem, const Tiling *tiling, KernelShape shape) {
+    const Tile *tile = &tiling->tile;
     const Layers layers = bottleneck_layers(problem);
     const Step *filter = problem_first_step(problem) + (layers.expansion != NULL);
     const StepWindow *y = &filter->window[0], *x = &filter->window[1];
     int image_width = (int)filter->extent[WIDTH_AXIS];
-    Bottleneck b = {
-        .parts = (layers.expansion ? EXPANDS : 0) | (layers.projection ? PROJECTS : 0) |
-                 (layers.mean ? AVERAGES : 0) | (is_stored(problem, filter) ? STORES_FILTERED : 0),
-        .height = layers.mean ? (int)filter->extent[HEIGHT_AXIS] : tile->rows / image_width,
-        .width = tile->width ? tile->width : image_width,
-        .channels = (int)filter->extent[COLUMN_AXIS]};
-    b.slice = layers.projection ? (int)round_up(b.channels, WARP_COLUMNS) : tile->columns;
+    Bottleneck b = {.parts = (layers.expansion ? EXPANDS : 0) | (layers.projection ? PROJECTS : 0) |
+                             (layers.mean ? AVERAGES : 0) |
+                             (is_stored(problem, filter) ? STORES_FILTERED : 0),
+                    .width = tile->width ? tile->width : image_width,
+                    .channels = (int)filter->extent[COLUMN_AXIS]};
+    b.slice = layers.projection ? LANES * split_chunks(layers.projection, tiling) : tile->columns;
     b.tiles_across = (int)ceil_div(image_width, b.width);
+    b.height = layers.mean ? (int)ceil_div(filter->extent[HEIGHT_AXIS],
+                                           ceil_div(tiling->splits, b.tiles_across))
+                           : tile->rows / image_width;
+    b.planes = layers.projection
+                   ? count_planes(b.height * b.width, tile->columns, b.slice / LANES, shape)
+                   : 1;
     size_patch(&b, x->taps, x->stride, x->dilation);
     int reach = window_reach(x->taps, x->stride, x->dilation, b.width);
     b.loaded_width = layers.expansion ? (int)min_i64(reach, x->input_extent) : b.patch_width;
@@ -106,7 +92,5 @@ Bottleneck bottleneck_of(const Problem *problem, const Tile *tile) {
 }
 
 int bottleneck_input_chunks(const Layers *layers, const Bottleneck *bottleneck) {
-    return (layers->expansion ? (int)round_up(layers->expansion->channels, FRAGMENT)
-                              : bottleneck->slice) /
-           LANES;
+    return even_chunks(layers->expansion ? layers->expansion->channels : bottleneck->slice);
 }

@@ -3,12 +3,7 @@
 
 #include "tiles/parts/groups/sizes.h"
 
-enum {
-    BOTTLENECK_RUN = 4, // outputs along a row that a thread filters at a time
-    // A warp multiplies this much at a time.
-    WARP_ROWS = 32,
-    WARP_COLUMNS = 16,
-};
+enum { BOTTLENECK_RUN = 4 }; // outputs along a row that a thread filters at a time
 
 // What a group does besides its depthwise layer.
 enum { EXPANDS = 1, PROJECTS = 2, AVERAGES = 4, STORES_FILTERED = 8 };
@@ -23,23 +18,18 @@ typedef struct {
     int patch_height, patch_width;   // the depthwise layer's input, with its padding
     int loaded_width, loaded_pixels; // an expansion leaves out what must be padding
     int channels, slice;             // of the depthwise layer: all, and a task's with padding
-    int expansion_formula, filter_formula;
-    Divisor by_tiles_across, by_runs_per_row, by_loaded_width, by_pairs;
+    int planes;                      // of the projection
+    Divisor by_tiles_across, by_runs_per_row, by_loaded_width, by_pairs, by_width;
 } Bottleneck;
 
 // Shared memory, in bytes.
 typedef struct {
     int input_pitch, slice_pitch;
-    int expansion_weights, expansion_bias, filter_weights, filter_bias;
-    int projection_weights, projection_bias, pixels, patch;
+    int expansion, filter_weights, filter_bias, projection, pixels;
+    int patch;   // and later the projection's sums
     int scratch; // first the expansion's input, and then the filtered values or their sums
     int end;
 } BottleneckLayout;
-
-// The input pixels that some outputs in a line cover.
-BOTH_SIDES int window_reach(int taps, int stride, int dilation, int outputs) {
-    return (outputs - 1) * stride + (taps - 1) * dilation + 1;
-}
 
 // Fills in what follows from the tile's height and width.
 BOTH_SIDES void size_patch(Bottleneck *b, int taps, int stride, int dilation) {
@@ -54,20 +44,21 @@ BOTH_SIDES BottleneckLayout lay_out_bottleneck(const Bottleneck *b, int input_ch
     const int expanded = b->parts & EXPANDS ? b->slice : 0,
               projected = b->parts & PROJECTS ? columns : 0;
     BottleneckLayout at = {
-        row_pitch_for(input_chunks), row_pitch_for(b->slice / LANES), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0};
-    at.expansion_bias = expanded * at.input_pitch;
-    at.filter_weights = at.expansion_bias + expanded * 4;
+        row_pitch_for(input_chunks), row_pitch_for(b->slice / LANES), 0, 0, 0, 0, 0, 0, 0, 0};
+    at.filter_weights = weights_bytes(expanded, input_chunks);
     at.filter_bias = at.filter_weights + taps * b->slice * 2;
-    at.projection_weights = at.filter_bias + b->slice * 4;
-    at.projection_bias = at.projection_weights + projected * at.slice_pitch;
-    at.pixels = at.projection_bias + projected * 4;
-    at.patch = at.pixels + (b->loaded_pixels + WARP_ROWS - 1) / WARP_ROWS * WARP_ROWS * 8;
-    at.scratch = at.patch + b->patch_height * b->patch_width * at.slice_pitch;
+    at.projection = at.filter_bias + b->slice * 4;
+    at.pixels = at.projection + weights_bytes(projected, b->slice / LANES);
+    at.patch = at.pixels + divide_up(b->loaded_pixels, WARP_ROWS) * WARP_ROWS * 8;
+    at.scratch =
+        at.patch +
+        larger_of(b->patch_height * b->patch_width * at.slice_pitch,
+                  projected ? staged_bytes(b->height * b->width, projected, b->planes) : 0);
     const int runs = b->height * b->runs_per_row;
     const int input = expanded ? b->loaded_pixels * at.input_pitch : 0;
-    const int filtered = projected             ? runs * BOTTLENECK_RUN * at.slice_pitch
+    const int filtered = projected             ? b->height * b->width * at.slice_pitch
                          : b->parts & AVERAGES ? runs * b->slice * 4
                                                : 0;
-    at.end = at.scratch + (input > filtered ? input : filtered);
+    at.end = at.scratch + larger_of(input, filtered);
     return at;
 }

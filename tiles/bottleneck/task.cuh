@@ -22,17 +22,14 @@ struct BottleneckSizes : Bottleneck {
         parts = *next++, height = *next++, width = *next++, slice = *next++;
         loaded_width = *next++, loaded_pixels = *next++;
         taps = *next++, stride = *next++, dilation = *next++;
-        input_chunks = *next++, columns = *next++;
+        input_chunks = *next++, columns = *next++, planes = *next++;
         size_patch(this, taps, stride, dilation);
         are_constant = true;
     }
 
     // As peel(), by one of these sizes.
     DEVICE int peel(int &n, int size, Divisor by_size) const {
-        const int rest = are_constant ? unsigned(n) / unsigned(size) : quotient(n, by_size),
-                  remainder = n - rest * size;
-        n = rest;
-        return remainder;
+        return Extent{size, by_size, are_constant}.peel(n);
     }
 };
 
@@ -47,20 +44,23 @@ template <class Kernel, bool IS_SPECIALIZED> struct BottleneckTask {
     DEVICE BottleneckTask(const Job &job, const BottleneckSizes &sizes)
         : job(job), step(job.step), b(sizes),
           at(lay_out_bottleneck(&b, b.input_chunks, b.taps * b.taps, b.columns)) {
+        const int split = Kernel::HAS_SPLITS ? job.task.split : 0;
         column = job.task.first_column;
         image = job.task.first_row;
-        top = left = 0;
-        height = b.height;
-        if (!has(AVERAGES)) { // whose tiles are whole images
+        if (has(AVERAGES)) { // whose splits share an image
+            top = split;
+            left = peel(top, b.tiles_across, b.by_tiles_across) * b.width;
+            top *= b.height;
+        } else {
             int tile = unsigned(column) / LANES;
             b.peel(tile, b.columns / LANES, b.by_vectors);
             left = peel(tile, b.tiles_across, b.by_tiles_across) * b.width;
             column = tile * b.columns;
             image = quotient(image, step.by_extent[WIDTH_AXIS]);
             top = peel(image, step.extent[HEIGHT_AXIS], step.by_extent[HEIGHT_AXIS]);
-            height = min(b.height, step.extent[HEIGHT_AXIS] - top);
         }
-        channel = has(PROJECTS) ? 0 : column;
+        height = min(b.height, step.extent[HEIGHT_AXIS] - top);
+        channel = has(PROJECTS) ? split * b.slice : column;
     }
 
     DEVICE bool has(int part) const {
@@ -71,13 +71,10 @@ template <class Kernel, bool IS_SPECIALIZED> struct BottleneckTask {
     }
 
     DEVICE void copy_all_weights() const {
-        if (has(EXPANDS)) {
-            copy_weights<Kernel, IS_SPECIALIZED>(at.expansion_weights, at.input_pitch,
-                                                 step.operands[EXPANSION_WEIGHTS], channel, b.slice,
-                                                 b.channels, step.channels);
-            copy_bias<Kernel>(at.expansion_bias, step.operands[EXPANSION_BIAS], channel, b.slice,
-                              b.channels);
-        }
+        if (has(EXPANDS))
+            copy_layer<Kernel, IS_SPECIALIZED>(
+                at.expansion, step.operands[EXPANSION_WEIGHTS], step.operands[EXPANSION_BIAS],
+                {channel, b.slice, b.channels, 0, b.input_chunks, step.channels});
         const DeviceAccess &filter = step.operands[FILTER_WEIGHTS];
         copy_rows<Kernel, IS_SPECIALIZED>(
             at.filter_weights, 2 * b.slice, b.taps * b.taps, b.slice / LANES,
@@ -87,12 +84,10 @@ template <class Kernel, bool IS_SPECIALIZED> struct BottleneckTask {
                     true};
             });
         copy_bias<Kernel>(at.filter_bias, step.operands[FILTER_BIAS], channel, b.slice, b.channels);
-        if (has(PROJECTS)) {
-            const int end = step.extent[COLUMN_AXIS];
-            copy_weights<Kernel, IS_SPECIALIZED>(at.projection_weights, at.slice_pitch,
-                                                 step.weights, column, b.columns, end, b.channels);
-            copy_bias<Kernel>(at.projection_bias, step.bias, column, b.columns, end);
-        }
+        if (has(PROJECTS))
+            copy_layer<Kernel, IS_SPECIALIZED>(at.projection, step.weights, step.bias,
+                                               {column, b.columns, step.extent[COLUMN_AXIS],
+                                                channel, b.slice / LANES, b.channels});
     }
 
     // Notes each loaded pixel's number in the input and its offset in the patch, or -1 for both.
@@ -132,7 +127,8 @@ template <class Kernel, bool IS_SPECIALIZED> struct BottleneckTask {
     DEVICE void clear_patch() const {
 #pragma unroll 1
         for (unsigned to = in_workspace(at.patch + threadIdx.x * CHUNK_BYTES);
-             to < in_workspace(at.scratch); to += Kernel::THREADS * CHUNK_BYTES)
+             to < in_workspace(at.patch + b.patch_height * b.patch_width * at.slice_pitch);
+             to += Kernel::THREADS * CHUNK_BYTES)
             store_shared_16(to, {0, 0, 0, 0});
     }
 

@@ -1,9 +1,10 @@
 // A squeeze-and-excitation gate: two products on one row of means, whose result scales an image's
-// channels. Every task computes the first product whole, which costs less than waiting for it.
+// channels, and the projection of that image. Every task works out the gates that it needs, which
+// costs less than waiting for them.
 #pragma once
 
 #include "tiles/gate/sizes.h"
-#include "tiles/parts/groups/layers.cuh"
+#include "tiles/parts/groups/projection.cuh"
 
 // Sixteen rows of a matrix times a vector, over every `stride`-th 32 bytes of their depth from
 // `first`. Each lane of quad q gets rows q and q + 8.
@@ -22,80 +23,170 @@ DEVICE float2 multiply_vector(int matrix, int pitch, int vector, int first, int 
     return {sums[0], sums[2]};
 }
 
-// The warps share the depth, and their sums are added in a fixed order.
-template <class Kernel, bool IS_UNROLLED>
-DEVICE void squeeze(const Job &job, const Gate &gate, const GateLayout &at) {
-    constexpr int WARPS = Kernel::THREADS / 32;
-    const int pitch = row_pitch_for(gate.mean_chunks), units = gate.hidden_chunks * LANES;
-#pragma unroll(IS_UNROLLED ? 4 : 1)
-    for (int unit = 0; unit < units; unit += 16) {
-        const float2 sums = multiply_vector<IS_UNROLLED>(at.squeeze_weights + unit * pitch, pitch,
-                                                         at.means, threadIdx.x / 32, WARPS);
-        const int own =
-            threadIdx.x / 32 * units + unit + threadIdx.x % 32 / 4 + threadIdx.x % 2 * 8;
-        if (threadIdx.x % 4 < 2)
-            store_shared_4(in_workspace(at.partial_sums + 4 * own),
-                           __float_as_uint(threadIdx.x % 2 ? sums.y : sums.x));
+template <class Kernel, bool IS_SPECIALIZED> struct GateTask {
+    static constexpr int WARPS = Kernel::THREADS / 32;
+    const Job &job;
+    const DeviceStep &step;
+    const Gate gate;
+    const GateLayout at;
+    const int channel; // the first that it scales
+
+    DEVICE GateTask(const Job &job, const Gate &sizes)
+        : job(job), step(job.step), gate(sizes), at(lay_out_gate(&gate, WARPS)),
+          channel(has(GATE_PROJECTS) ? (Kernel::HAS_SPLITS ? job.task.split * gate.slice : 0)
+                                     : job.task.first_column) {}
+
+    DEVICE bool has(int part) const {
+        return gate.parts & part;
     }
-    __syncthreads();
+    DEVICE int units() const {
+        return gate.hidden_chunks * LANES;
+    }
+    // How far each layer lies before the group's last.
+    DEVICE int scaling_back() const {
+        return has(GATE_PROJECTS);
+    }
+    DEVICE int excite_back() const {
+        return scaling_back() + has(GATE_MAPS);
+    }
+
+    DEVICE void copy_all_weights() const {
+        if (has(GATE_SQUEEZES))
+            copy_layer<Kernel, IS_SPECIALIZED>(
+                at.squeeze, step.operands[SQUEEZE_WEIGHTS], step.operands[SQUEEZE_BIAS],
+                {0, units(), gate.hidden, 0, gate.mean_chunks, gate.means});
+        if (has(GATE_EXCITES))
+            copy_layer<Kernel, IS_SPECIALIZED>(at.excite, step.operands[EXCITE_WEIGHTS],
+                                               step.operands[EXCITE_BIAS],
+                                               {channel, gate.slice, gate.channels, 0,
+                                                gate.hidden_chunks, gate.hidden + LANES - 1});
+        if (has(GATE_PROJECTS))
+            copy_layer<Kernel, IS_SPECIALIZED>(at.projection, step.weights, step.bias,
+                                               {job.task.first_column, gate.columns,
+                                                step.extent[COLUMN_AXIS], channel,
+                                                gate.slice / LANES, gate.channels});
+    }
+
+    // The vector is needed first, so it is a group of copies of its own.
+    DEVICE void copy_inputs(Address vector, Address corner) const {
+        const int chunks = has(GATE_SQUEEZES) ? gate.mean_chunks : gate.hidden_chunks,
+                  real = has(GATE_SQUEEZES) ? gate.means : gate.hidden;
 #pragma unroll 1
-    for (int unit = 2 * threadIdx.x; unit < units; unit += 2 * Kernel::THREADS) {
-        float2 sum = load_shared_floats(in_workspace(at.squeeze_bias + 4 * unit));
-        UNROLLED (warp, WARPS) {
-            const float2 more =
-                load_shared_floats(in_workspace(at.partial_sums + 4 * (warp * units + unit)));
-            sum.x += more.x, sum.y += more.y;
+        for (int k = threadIdx.x; has(GATE_EXCITES) && k < chunks; k += Kernel::THREADS)
+            copy_async(in_workspace((has(GATE_SQUEEZES) ? at.means : at.hidden) + k * CHUNK_BYTES),
+                       vector + k * CHUNK_BYTES, k * LANES < real, true);
+        commit_copies();
+        copy_rows<Kernel, IS_SPECIALIZED>(
+            at.tile, row_pitch_for(gate.slice / LANES), job.task.row_count, gate.slice / LANES,
+            unsigned(gate.channels - channel) / LANES, LINE_BYTES, [&](int row) {
+                return SourceRow{address_of_item(corner, row, step.input.row_pitch), true};
+            });
+        commit_copies();
+    }
+
+    // The warps share the depth, and their sums are added in a fixed order.
+    DEVICE void squeeze() const {
+        const int pitch = row_pitch_for(gate.mean_chunks);
+#pragma unroll(IS_SPECIALIZED ? 4 : 1)
+        for (int unit = 0; unit < units(); unit += 16) {
+            const float2 sums = multiply_vector<IS_SPECIALIZED>(at.squeeze + unit * pitch, pitch,
+                                                                at.means, threadIdx.x / 32, WARPS);
+            const int own =
+                threadIdx.x / 32 * units() + unit + threadIdx.x % 32 / 4 + threadIdx.x % 2 * 8;
+            store_shared_4_if(threadIdx.x % 4 < 2, in_workspace(at.partial_sums + 4 * own),
+                              __float_as_uint(threadIdx.x % 2 ? sums.y : sums.x));
         }
-        Vector v[1] = {{sum.x, sum.y}};
-        Kernel::template apply_fast_formula<1>(gate.squeeze_formula, job.step.constants, v, v);
-        v[0] = {unit < gate.hidden ? v[0][0] : 0.0f, unit + 1 < gate.hidden ? v[0][1] : 0.0f};
-        uint4 halves[1];
-        round_layer<Kernel>(job, v, halves, gate.steps - 1, [](int, int) { return true; });
-        store_shared_4(in_workspace(at.hidden + 2 * unit), halves->x);
+        __syncthreads();
+        for_each_item<Kernel>(units() / 2, [&](int pair, bool exists) {
+            const int unit = 2 * pair;
+            float2 sum = load_shared_floats(
+                in_workspace(bias_after(at.squeeze, units(), gate.mean_chunks) + 4 * unit));
+            UNROLLED (warp, WARPS) {
+                const float2 more =
+                    load_shared_floats(in_workspace(at.partial_sums + 4 * (warp * units() + unit)));
+                sum.x += more.x, sum.y += more.y;
+            }
+            const uint4 halves = finish_vector<Kernel>(job, excite_back() + 1, {sum.x, sum.y},
+                                                       min(gate.hidden - unit, 2));
+            store_shared_4_if(exists, in_workspace(at.hidden + 2 * unit), halves.x);
+        });
+        __syncthreads();
     }
-}
 
-template <class Kernel, bool IS_UNROLLED>
-DEVICE void excite(const Job &job, const Gate &gate, const GateLayout &at) {
-    const int pitch = row_pitch_for(gate.hidden_chunks);
-#pragma unroll 1
-    for (int column = threadIdx.x / 32 * 16; column < gate.columns; column += Kernel::THREADS / 2) {
-        const int own = column + threadIdx.x % 32 / 4 + threadIdx.x % 2 * 8;
-        const float bias = __uint_as_float(load_shared_4(in_workspace(at.excite_bias + 4 * own)));
-        const float2 sums = multiply_vector<IS_UNROLLED>(at.excite_weights + column * pitch, pitch,
-                                                         at.hidden, 0, 1);
-        Vector v = {bias + (threadIdx.x % 2 ? sums.y : sums.x)};
-        if (gate.steps == 3)
-            Kernel::template apply_fast_formula<1>(gate.excite_formula,
-                                                   job.step.constants + LAYER_CONSTANTS, &v, &v);
-        if (threadIdx.x % 4 < 2)
-            store_shared_4(in_workspace(at.gates + 4 * own), __float_as_uint(v[0]));
+    // The scaling formula, on the gates and the pixels.
+    DEVICE Vector scaled(const Vector &gates, const Vector &pixels) const {
+        Vector v[1] = {has(GATE_MAPS) ? pixels : gates};
+        const Vector operand = has(GATE_MAPS) ? gates : pixels;
+        apply_layer<Kernel>(job, scaling_back(), v, &operand);
+        return *v;
     }
-}
 
-template <class Kernel> DEVICE void scale(const Job &job, const Gate &gate, const GateLayout &at) {
-    const DeviceStep &step = job.step;
-    const int first_column = job.task.first_column, columns = columns_from(step, first_column);
-    const Address output = address_of_item(step.output.address + 2 * first_column,
-                                           job.task.first_row, step.output.row_pitch);
-#pragma unroll 1
-    for (int index = threadIdx.x; index < job.task.row_count * step.tile_vectors;
-         index += Kernel::THREADS) {
-        int row = index;
-        const int column = LANES * peel(row, step.tile_vectors, step.by_tile_vectors);
-        const Vector gates = load_shared(workspace + at.gates / 4 + column),
-                     pixels =
-                         from_halves(((const uint4 *)workspace)[at.tile / CHUNK_BYTES + index]);
-        Vector v[1] = {gate.steps == 3 ? pixels : gates};
-        const Vector operand = gate.steps == 3 ? gates : pixels;
-        Kernel::template apply_fast_formula<1>(step.formula, step.constants + 2 * LAYER_CONSTANTS,
-                                               v, &operand);
-        uint4 halves[1];
-        round_layer<Kernel>(job, v, halves, 0, [&](int, int) { return column < columns; });
-        store_16_if(column < columns,
-                    address_of_item(output + 2 * column, row, step.output.row_pitch), *halves);
+    // Channels past the last get zero, which keeps the projection's padding finite.
+    DEVICE void keep_gate(bool is_wanted, int own, float value) const {
+        if (has(GATE_MULTIPLIES))
+            value = scaled({value}, {1.0f})[0];
+        store_shared_4_if(is_wanted, in_workspace(at.gates + 4 * own),
+                          channel + own < gate.channels ? __float_as_uint(value) : 0);
     }
-}
+
+    DEVICE void excite() const {
+        const int pitch = row_pitch_for(gate.hidden_chunks);
+#pragma unroll(IS_SPECIALIZED ? 4 : 1)
+        for (int first = 0; first < gate.slice; first += WARPS * 16) {
+            const int column = min(first + threadIdx.x / 32 * 16, gate.slice - 16),
+                      own = column + threadIdx.x % 32 / 4 + threadIdx.x % 2 * 8;
+            const float bias = __uint_as_float(load_shared_4(
+                in_workspace(bias_after(at.excite, gate.slice, gate.hidden_chunks) + 4 * own)));
+            const float2 sums =
+                multiply_vector<IS_SPECIALIZED>(at.excite + column * pitch, pitch, at.hidden, 0, 1);
+            Vector v[1] = {{bias + (threadIdx.x % 2 ? sums.y : sums.x)}};
+            if (has(GATE_MAPS))
+                apply_layer<Kernel>(job, excite_back(), v);
+            keep_gate((threadIdx.x % 4 < 2) & (first + threadIdx.x / 32 * 16 < gate.slice), own,
+                      v[0][0]);
+        }
+    }
+
+    // Where an earlier step has worked them out.
+    DEVICE void load_gates(Address vector) const {
+        for_each_item<Kernel, IS_SPECIALIZED ? 4 : 1>(gate.slice / 2, [&](int pair, bool exists) {
+            const int own = 2 * pair;
+            const float2 gates = unpack_halves(
+                load_4_if(channel + own < gate.channels, vector + 2 * (channel + own)));
+            keep_gate(exists, own, gates.x);
+            keep_gate(exists, own + 1, gates.y);
+        });
+    }
+
+    DEVICE void scale() const {
+        const Extent vectors = {gate.slice / LANES, gate.by_slice_vectors, IS_SPECIALIZED};
+        const Address output = address_of_item(step.output.address + 2 * channel,
+                                               job.task.first_row, step.output.row_pitch);
+        for_each_item<Kernel, IS_SPECIALIZED ? 2 : 1>(
+            job.task.row_count * vectors.size, [&](int row, bool is_own) {
+                const int column = LANES * vectors.peel(row),
+                          place = at.tile + row * row_pitch_for(vectors.size) + 2 * column;
+                const bool exists = is_own & (channel + column < gate.channels);
+                const Vector gates = load_vector_at(at.gates + 4 * column);
+                Vector v[1] = {from_halves(load_chunk(is_own ? place : at.gates))};
+                if (has(GATE_MULTIPLIES)) {
+                    FOR_LANES (lane)
+                        v[0][lane] *= gates[lane];
+                } else {
+                    *v = exists ? scaled(gates, *v) : splat(0.0f);
+                }
+                uint4 halves[1];
+                round_layer<Kernel>(job, v, halves, scaling_back(),
+                                    [&](int, int) { return exists; });
+                if (!has(GATE_PROJECTS))
+                    store_16_if(exists,
+                                address_of_item(output + 2 * column, row, step.output.row_pitch),
+                                *halves);
+                else if (is_own)
+                    store_shared_16(in_workspace(place), *halves);
+            });
+    }
+};
 
 // A specialized kernel has the sizes that decide its trip counts as constants.
 template <class Kernel, int... SIZES, class Turn> DEVICE bool run_gate(const Job &job, Turn &turn) {
@@ -104,48 +195,48 @@ template <class Kernel, int... SIZES, class Turn> DEVICE bool run_gate(const Job
     Gate gate = *(const Gate *)step.parameters;
     if constexpr (IS_SPECIALIZED) {
         constexpr int sizes[] = {SIZES...};
-        gate.steps = sizes[0], gate.columns = sizes[1];
-        gate.mean_chunks = sizes[2], gate.hidden_chunks = sizes[3];
+        gate.parts = sizes[0], gate.rows = sizes[1], gate.slice = sizes[2], gate.columns = sizes[3];
+        gate.planes = sizes[4], gate.mean_chunks = sizes[5], gate.hidden_chunks = sizes[6];
     }
-    const int columns = gate.columns, column = job.task.first_column,
-              end = step.extent[COLUMN_AXIS], units = gate.hidden_chunks * LANES;
-    const GateLayout at = lay_out_gate(&gate, Kernel::THREADS / 32);
-    copy_weights<Kernel, IS_SPECIALIZED>(at.squeeze_weights, row_pitch_for(gate.mean_chunks),
-                                         step.operands[SQUEEZE_WEIGHTS], 0, units, gate.hidden,
-                                         step.channels);
-    copy_weights<Kernel, IS_SPECIALIZED>(at.excite_weights, row_pitch_for(gate.hidden_chunks),
-                                         step.operands[EXCITE_WEIGHTS], column, columns, end,
-                                         gate.hidden_channels);
-    copy_bias<Kernel>(at.squeeze_bias, step.operands[SQUEEZE_BIAS], 0, units, gate.hidden);
-    copy_bias<Kernel>(at.excite_bias, step.operands[EXCITE_BIAS], column, columns, end);
+    const GateTask<Kernel, IS_SPECIALIZED> task(job, gate);
+    task.copy_all_weights();
     commit_copies();
-    const Address means = address_of_item(
-        step.input.address, quotient(job.task.first_row, gate.by_pixels), step.input.row_pitch);
-    const DeviceAccess &image = step.operands[SCALED_INPUT];
-    const Address corner =
-        address_of_item(image.address + 2 * column, job.task.first_row, image.row_pitch);
+    const DeviceAccess &vectors = step.operands[GATE_VECTOR];
+    const Address vector =
+                      address_of_item(vectors.address, quotient(job.task.first_row, gate.by_pixels),
+                                      vectors.row_pitch),
+                  corner = address_of_item(step.input.address + 2 * task.channel,
+                                           job.task.first_row, step.input.row_pitch);
+    const StagedSums sums = {task.at.sums,
+                             gate.planes,
+                             gate.rows,
+                             job.task.row_count,
+                             {gate.columns / LANES, step.by_tile_vectors, IS_SPECIALIZED}};
+    auto epilogue = group_epilogue<Kernel>(job, sums, job.task.first_column,
+                                           [&](int row) { return job.task.first_row + row; });
     if (!turn.wait_for_inputs())
         return false;
 
-#pragma unroll 1
-    for (int k = threadIdx.x; k < gate.mean_chunks; k += Kernel::THREADS)
-        copy_async(in_workspace(at.means + k * CHUNK_BYTES), means + k * CHUNK_BYTES,
-                   k * LANES < step.channels, true);
-    commit_copies();
-    copy_rows<Kernel, IS_SPECIALIZED>(
-        at.tile, 2 * columns, job.task.row_count, columns / LANES, unsigned(end - column) / LANES,
-        LINE_BYTES, [&](int row) {
-            return SourceRow{address_of_item(corner, row, image.row_pitch), true};
-        });
-    commit_copies();
-    wait_for_copies<1>();
-    __syncthreads();
-    squeeze<Kernel, IS_SPECIALIZED>(job, gate, at);
-    __syncthreads();
-    excite<Kernel, IS_SPECIALIZED>(job, gate, at);
-    wait_for_copies<0>();
-    __syncthreads();
-    turn.begin_epilogue();
-    scale<Kernel>(job, gate, at);
+    task.copy_inputs(vector, corner);
+    if (task.has(GATE_PROJECTS))
+        epilogue.load_residual();
+    if (task.has(GATE_EXCITES)) {
+        wait_for_copies<1>();
+        __syncthreads();
+        if (task.has(GATE_SQUEEZES))
+            task.squeeze();
+        task.excite();
+    } else {
+        task.load_gates(vector);
+    }
+    finish_copies();
+    if (!task.has(GATE_PROJECTS))
+        turn.begin_epilogue();
+    task.scale();
+    if (task.has(GATE_PROJECTS)) {
+        __syncthreads();
+        project<Kernel, IS_SPECIALIZED>(task.at.tile, gate.slice / LANES, task.at.projection, sums);
+        epilogue.finish(turn);
+    }
     return true;
 }

@@ -3,34 +3,41 @@
 
 #include "tiles/parts/groups/sizes.h"
 
-// Where a step's `operands` hold the accesses. Its `input` is the means of the channels.
-enum { SCALED_INPUT, SQUEEZE_WEIGHTS, SQUEEZE_BIAS, EXCITE_WEIGHTS, EXCITE_BIAS };
+// What a group does besides scaling. Without a map, the second product's formula does that.
+enum { GATE_SQUEEZES = 1, GATE_EXCITES = 2, GATE_MAPS = 4, GATE_PROJECTS = 8 };
+// The scaling formula is the image times something else, which is worked out once for a channel.
+enum { GATE_MULTIPLIES = 16 };
+
+// Where a step's `operands` hold the accesses. Its `input` is the image, and the projection's are
+// its own. The vector is what the group's first step reads of each image.
+enum { GATE_VECTOR = 1, SQUEEZE_WEIGHTS, SQUEEZE_BIAS, EXCITE_WEIGHTS, EXCITE_BIAS };
 
 typedef struct {
-    int steps; // 2 where the second product's formula does the scaling, and 3 where a map does
-    int rows, columns;              // of a tile
-    int mean_chunks, hidden_chunks; // both even
-    int hidden, hidden_channels;    // its units, and those with the zeros after them
-    int squeeze_formula, excite_formula;
-    Divisor by_pixels; // of an image
+    int parts;
+    int rows, slice, columns, planes; // of a tile; it scales `slice` channels
+    int mean_chunks, hidden_chunks;   // both even
+    int channels, means, hidden;      // the real ones
+    Divisor by_pixels, by_slice_vectors;
 } Gate;
 
 // Shared memory, in bytes.
 typedef struct {
-    int squeeze_weights, squeeze_bias, excite_weights, excite_bias;
-    int means, partial_sums, hidden, gates, tile, end;
+    int squeeze, excite, projection;
+    int means, partial_sums, hidden, gates, tile, sums, end;
 } GateLayout;
 
 BOTH_SIDES GateLayout lay_out_gate(const Gate *gate, int warps) {
-    const int hidden = gate->hidden_chunks * LANES, columns = gate->columns;
-    GateLayout at = {0, hidden * row_pitch_for(gate->mean_chunks), 0, 0, 0, 0, 0, 0, 0, 0};
-    at.excite_weights = at.squeeze_bias + hidden * 4;
-    at.excite_bias = at.excite_weights + columns * row_pitch_for(gate->hidden_chunks);
-    at.means = at.excite_bias + columns * 4;
+    const int hidden = gate->parts & GATE_EXCITES ? gate->hidden_chunks * LANES : 0,
+              squeezed = gate->parts & GATE_SQUEEZES ? hidden : 0,
+              projected = gate->parts & GATE_PROJECTS ? gate->columns : 0;
+    GateLayout at = {0, weights_bytes(squeezed, gate->mean_chunks), 0, 0, 0, 0, 0, 0, 0, 0};
+    at.projection = at.excite + weights_bytes(hidden ? gate->slice : 0, gate->hidden_chunks);
+    at.means = at.projection + weights_bytes(projected, gate->slice / LANES);
     at.partial_sums = at.means + gate->mean_chunks * 16;
-    at.hidden = at.partial_sums + warps * hidden * 4;
+    at.hidden = at.partial_sums + warps * squeezed * 4;
     at.gates = at.hidden + hidden * 2;
-    at.tile = at.gates + columns * 4;
-    at.end = at.tile + gate->rows * columns * 2;
+    at.tile = at.gates + gate->slice * 4;
+    at.sums = at.tile + gate->rows * row_pitch_for(gate->slice / LANES);
+    at.end = at.sums + (projected ? staged_bytes(gate->rows, projected, gate->planes) : 0);
     return at;
 }

@@ -5,7 +5,7 @@
 #include "ir/schedule/schedule.h"
 #include "tiles/parts/device/tables.h"
 
-enum { MOST_TEMPLATE_ARGUMENTS = 12 };
+enum { MOST_TEMPLATE_ARGUMENTS = 22 };
 
 // The names are of functions in the method's kernel.cuh, and NULL where it has none.
 struct Variant {

@@ -28,8 +28,9 @@ struct Work {
     double setup, head, body, tail;
     double core; // cycles for which it keeps the SM's busiest unit busy
     double l1_cycles, l2_bytes;
-    double early_bytes; // those of `l2_bytes` that are asked for during the set-up
-    double code_bytes;  // that it brings into the instruction cache
+    double early_bytes;  // those of `l2_bytes` that are asked for during the set-up
+    bool merges_at_once; // the last split reads all the others in one trip
+    double code_bytes;   // that it brings into the instruction cache
 };
 
 // To the further half of L2 and back.

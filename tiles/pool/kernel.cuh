@@ -48,7 +48,7 @@ template <class Kernel, class Turn> DEVICE bool max_pool_fast(const Job &job, Tu
 
     turn.begin_epilogue();
 #pragma unroll 1
-    for (int index = threadIdx.x; index < rows.vectors; index += Kernel::THREADS) {
+    for (int index = threadIdx.x; (index & ~31) < rows.vectors; index += Kernel::THREADS) {
         const FastRows::Place at = rows.place(index);
         const Corner corner(step, job.task.first_row + at.row);
         const Address image =

@@ -2,7 +2,7 @@
 // a small tile leaves over each take a slice of the depth, and the slices meet in a fixed tree.
 #pragma once
 
-#include "tiles/parts/device/staging.cuh"
+#include "tiles/parts/device/splits.cuh"
 #include "tiles/parts/vectors/combine.cuh"
 #include "tiles/parts/vectors/fast_rows.cuh"
 
@@ -144,12 +144,12 @@ template <class Kernel, class Turn> DEVICE bool average_fast(const Job &job, Tur
     FOR_LANES (lane)
         total[0][lane] *= scale;
     if (splits > 1) {
-        const Partials partials(job, vectors);
+        const Partials<Kernel> partials(job, vectors);
         if (threadIdx.x < vectors)
             partials.store(job.task.split, threadIdx.x, total[0]);
-        if (!is_last_split(job, turn.counters()))
+        if (!turn.arrival.template is_last<Kernel>(job))
             return true;
-        partials.add_up<0>(splits, threadIdx.x, threadIdx.x < vectors, total);
+        partials.template add_up<0>(splits, threadIdx.x, threadIdx.x < vectors, total);
     }
     if (threadIdx.x < vectors) {
         Kernel::template apply_fast_formula<1>(rows.formula, step.constants, total, total);

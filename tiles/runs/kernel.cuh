@@ -21,19 +21,23 @@ template <int TAPS, int STRIDE> struct DepthwiseRun {
         return row * step.pixels.runs_per_row + unsigned(x) / OUTPUTS;
     }
 
-    DEVICE DepthwiseRun(const Job &job, Address input, int number) {
+    DEVICE DepthwiseRun(const Job &job, Address input, int number, bool exists) {
         const DeviceStep &step = job.step;
         const StepWindow &window_y = step.window[0], &window_x = step.window[1];
         const int x = OUTPUTS * peel(number, step.pixels.runs_per_row, step.pixels.by_runs_per_row);
         first_row = number * step.extent[WIDTH_AXIS] + x;
         first_output = max(job.task.first_row - first_row, 0);
-        end_output =
-            min(job.task.first_row + job.task.row_count - first_row, step.extent[WIDTH_AXIS] - x);
+        end_output = exists ? min(job.task.first_row + job.task.row_count - first_row,
+                                  step.extent[WIDTH_AXIS] - x)
+                            : first_output;
 
         const int start = x * STRIDE - window_x.pad_before;
         const int first = max(start + first_output * STRIDE, 0);
         width =
-            max(min(start + (end_output - 1) * STRIDE + TAPS, window_x.input_extent) - first, 0);
+            exists
+                ? max(min(start + (end_output - 1) * STRIDE + TAPS, window_x.input_extent) - first,
+                      0)
+                : 0;
         left = start - first;
         top =
             peel(number, step.extent[HEIGHT_AXIS], step.by_extent[HEIGHT_AXIS]) * window_y.stride -
@@ -91,7 +95,7 @@ DEVICE bool convolve_runs(const Job &job, Turn &turn) {
     const int end =
         has_work ? Run::number_of(step, job.task.first_row + job.task.row_count - 1) + 1 : 0;
     int number = Run::number_of(step, job.task.first_row) + slot;
-    Run run(job, input, number);
+    Run run(job, input, number, number < end);
     // Fifty floats do not fit beside the pixels in 128 registers, so there they stay in pairs.
     constexpr bool STAYS_PACKED = TAPS == 5 && Kernel::THREADS * Kernel::BLOCKS_PER_SM > 384;
     if (!STAYS_PACKED)
@@ -102,7 +106,7 @@ DEVICE bool convolve_runs(const Job &job, Turn &turn) {
 
     turn.begin_epilogue();
 #pragma unroll 1
-    while (number < end) {
+    while (__any_sync(~0u, number < end)) { // warps stay whole
         unsigned pixels[TAPS][Run::PIXELS][PAIRS];
         run.load(step, pixels);
         Vector sums[Run::VECTORS];
@@ -150,8 +154,8 @@ DEVICE bool convolve_runs(const Job &job, Turn &turn) {
                 check_overflow<Kernel>(job, sums[i]);
         }
         number += slots;
-        if (number < end)
-            run = Run(job, input, number);
+        if (__any_sync(~0u, number < end))
+            run = Run(job, input, number, number < end);
     }
     return true;
 }

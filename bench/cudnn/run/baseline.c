@@ -26,12 +26,8 @@ static Status load_kernels(Baseline *baseline) {
     const StepChoice *choices = fastest_alone(glue, workload->gpu, workload->arena);
     baseline->kernels = NEW(workload->arena, StepKernel, glue->steps.count);
     TRY(load_step_kernels(workload, choices, glue->steps.count, baseline->kernels));
-    for (int i = 0; i < glue->steps.count; i++) {
-        int64_t partials_bytes = tiling_partial_bytes(&glue->steps.items[i], &choices[i].tiling);
-        TRY(device_allocate(workload->device, (size_t)partials_bytes, NULL,
-                            &baseline->buffers[partials_slot(glue, i)]));
+    for (int i = 0; i < glue->steps.count; i++)
         TRY(bind_step_kernel(workload, baseline->buffers, &baseline->kernels[i]));
-    }
     return OK;
 }
 

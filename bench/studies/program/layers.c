@@ -82,15 +82,8 @@ static Status run_layers(const Workload *workload, uint64_t without) {
     TRY(best_few_alone(program, workload->gpu, without, TRIED_TILINGS, choices, &count));
     StepKernel *kernels = NEW(workload->arena, StepKernel, count);
     TRY(load_step_kernels(workload, choices, count, kernels));
-    StepChoice *roomiest = fastest_alone(program, workload->gpu, workload->arena);
-    for (int i = 0; i < count; i++) {
-        const Step *step = &program->steps.items[choices[i].step];
-        if (tiling_partial_bytes(step, &choices[i].tiling) >
-            tiling_partial_bytes(step, &roomiest[choices[i].step].tiling))
-            roomiest[choices[i].step] = choices[i];
-    }
     CUdeviceptr *slots;
-    TRY(allocate_slots(workload, roomiest, &slots));
+    TRY(allocate_slots(workload, fastest_alone(program, workload->gpu, workload->arena), &slots));
     return run_kernels(workload, slots, kernels, count);
 }
 

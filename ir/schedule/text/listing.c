@@ -212,6 +212,7 @@ static Status parse_tiling(Parser *parser, StepLine *step) {
     tile->is_padded = accept_word(parser, "padded");
     tiling->is_streamed = accept_word(parser, "streamed");
     TRY(FIELD(parser, "splits", &tiling->splits));
+    tiling->is_flagged = accept_word(parser, "flagged");
     tiling->strips_per_band = 1;
     return is_separate(&listing->header) ? parse_shape(parser, &step->shape)
                                          : FIELD(parser, "strips", &tiling->strips_per_band);

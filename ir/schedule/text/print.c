@@ -21,6 +21,7 @@ void tiling_print(const Tiling *tiling, const char *method, Text *text) {
     text_printf(text, "%s%s%s splits %d", tile->is_specialized ? " specialized" : "",
                 tile->is_padded ? " padded" : "", tiling->is_streamed ? " streamed" : "",
                 tiling->splits);
+    text_printf(text, "%s", tiling->is_flagged ? " flagged" : "");
 }
 
 static void print_step(const Program *program, const Schedule *schedule, int index, Text *text) {

@@ -153,6 +153,13 @@ DEVICE void store_shared_4(unsigned to, unsigned v) {
     asm volatile("st.shared.u32 [%0], %1;" ::"r"(to), "r"(v) : "memory");
 }
 
+DEVICE void store_shared_4_if(bool is_wanted, unsigned to, unsigned v) {
+    asm volatile("{ .reg .pred wanted; setp.ne.u32 wanted, %2, 0; "
+                 "@wanted st.shared.u32 [%0], %1; }" ::"r"(to),
+                 "r"(v), "r"(unsigned(is_wanted))
+                 : "memory");
+}
+
 DEVICE void prefetch_to_l2(Address line) {
     asm volatile("prefetch.global.L2 [%0];" ::"l"(line));
 }
@@ -192,6 +199,32 @@ DEVICE unsigned increment_relaxed(unsigned *counter) {
                  : "=r"(old)
                  : "l"(counter));
     return old;
+}
+
+// The counter wraps to zero after `last`. Where it is not wanted, this gives ~0.
+DEVICE unsigned increment_relaxed_if(bool is_wanted, unsigned *counter, unsigned last) {
+    unsigned old = ~0u;
+    asm volatile("{ .reg .pred wanted; setp.ne.u32 wanted, %3, 0; "
+                 "@wanted atom.relaxed.gpu.global.inc.u32 %0, [%1], %2; }"
+                 : "+r"(old)
+                 : "l"(counter), "r"(last), "r"(unsigned(is_wanted)));
+    return old;
+}
+
+// Each of the four words is an access of its own.
+DEVICE uint4 load_relaxed_16_if(bool is_wanted, Address from, unsigned otherwise) {
+    uint4 v = {otherwise, otherwise, otherwise, otherwise};
+    asm volatile("{ .reg .pred wanted; setp.ne.u32 wanted, %5, 0; "
+                 "@wanted ld.relaxed.gpu.global.v4.u32 {%0, %1, %2, %3}, [%4]; }"
+                 : "+r"(v.x), "+r"(v.y), "+r"(v.z), "+r"(v.w)
+                 : "l"(from), "r"(unsigned(is_wanted)));
+    return v;
+}
+
+DEVICE void store_relaxed_16_if(bool is_wanted, Address to, uint4 v) {
+    asm volatile("{ .reg .pred wanted; setp.ne.u32 wanted, %5, 0; "
+                 "@wanted st.relaxed.gpu.global.v4.u32 [%0], {%1, %2, %3, %4}; }" ::"l"(to),
+                 "r"(v.x), "r"(v.y), "r"(v.z), "r"(v.w), "r"(unsigned(is_wanted)));
 }
 
 DEVICE void increment_release(unsigned *counter) {

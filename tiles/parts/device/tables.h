@@ -4,6 +4,12 @@
 
 #include "ir/program/kinds.h"
 
+#ifdef __CUDACC__
+#define ALIGNED_16 __align__(16)
+#else
+#define ALIGNED_16 __attribute__((aligned(16)))
+#endif
+
 // n / d is (mulhi(n, multiplier) + n) >> shift, for n below 2^31.
 typedef struct {
     unsigned multiplier, shift;
@@ -43,6 +49,9 @@ enum {
     TRAIT_CHECKS_INDICES = 4,
     TRAIT_CHECKS_INPUT = 8,
     TRAIT_MAY_OVERFLOW = 16, // its output is float16 in the model too
+    TRAIT_IS_STRIDED = 32,   // a group whose output is not rows of fp16 vectors
+    TRAIT_IS_FLAGGED = 64,   // its splits meet by flags in their sums
+    TRAIT_IS_FENCED = 128,   // or by a fence
 };
 
 // What applies a step's formula and stores the result.
@@ -59,13 +68,15 @@ enum {
     PATCH_ZERO_BYTES = 256, // before a patch, read in place of padding
 };
 
+enum { LAYER_CONSTANTS = 5 }; // of each step's formula in a group, from the last step back
+
 // With 64-bit lanes, a formula's constants are all in its code.
 typedef struct {
     double scale;
     unsigned long long fill; // a lane's bits
 } DeviceDoubles;
 
-typedef struct DeviceStep {
+typedef struct ALIGNED_16 DeviceStep {
     DeviceAccess input;
     union { // no step has two of one union
         DeviceAccess weights, centre, taps, indices, keys, boxes, gain;
@@ -74,7 +85,11 @@ typedef struct DeviceStep {
         DeviceAccess bias, updates, values;
     };
     DeviceAccess output, partials, operands[MAX_OPERANDS];
-    int kind, variant, formula, operand_count;
+    int kind, variant, operand_count;
+    union {
+        int formula;
+        int formulas[MOST_GROUP_STEPS]; // of a group, from its last step back
+    };
     int extent[STEP_RANK];
     Divisor by_extent[COLUMN_AXIS];
     int stored_columns;
@@ -111,7 +126,7 @@ typedef struct DeviceStep {
         float fill, score_limit, low_limit;
     };
     union {
-        float constants[FORMULA_CONSTANTS];
+        float constants[MOST_GROUP_STEPS * LAYER_CONSTANTS];
         DeviceDoubles doubles;
     };
 } DeviceStep;

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "tiles/parts/device/epilogue.cuh"
+#include "tiles/parts/device/splits.cuh"
 
 // The first half of every variant that has no `run` of its own. False if the wait gave up.
 template <class Kernel, class Turn> DEVICE bool wait_and_stage(const Job &job, Turn &turn) {
@@ -25,8 +26,7 @@ template <class Kernel, class Turn> DEVICE void finish_task(const Job &job, cons
     }
     if constexpr (has_epilogue<Kernel>(EPILOGUE_GENERIC)) {
         const bool is_split = Kernel::HAS_SPLITS && step.splits > 1;
-        IF_POSSIBLE (Kernel::HAS_SPLITS,
-                     is_split && !merge_splits<Kernel::THREADS>(job, turn.counters()))
+        IF_POSSIBLE (Kernel::HAS_SPLITS, is_split && !merge_splits<Kernel>(job, turn.arrival))
             return;
         finish_tile<Kernel>(job, is_split ? 1 : step.staged_planes);
     }

@@ -1,5 +1,7 @@
 #include "tiles/parts/groups/layers.h"
 
+#include "tiles/parts/products/product.h"
+
 static bool is_simple(const Problem *alone) {
     const Step *step = alone->step;
     int constants = 0;
@@ -8,38 +10,96 @@ static bool is_simple(const Problem *alone) {
     bool has_fit_weights =
         !is_present(&step->weights) ||
         (step->operand_type == OPERAND_F16 && step_weight_bytes(alone->program, step) > 0);
-    return has_fit_weights && is_one_batch(step) && !step->has_gaps && !step->checks_input &&
-           !step->has_64_bit_lanes && step->zero_columns < LANES && constants <= LAYER_CONSTANTS &&
-           is_half_rows(alone, &step->output) && step->operand_count <= 1 &&
-           step->input.is_vector && buffer_of(alone->program, &step->input)->storage == STORAGE_F16;
+    return has_fit_weights && is_one_batch(step) && !step->has_64_bit_lanes &&
+           step->zero_columns < LANES && constants <= LAYER_CONSTANTS && step->operand_count <= 1;
 }
 
 bool has_simple_layers(const Problem *problem) {
     for (int i = 0; i < problem->group.step_count; i++) {
         const Problem alone = problem_of(problem->program, problem->group.first_step + i);
-        if (!is_simple(&alone))
+        if (!is_simple(&alone) ||
+            (alone.step < problem->step && !is_half_rows(&alone, &alone.step->output)))
             return false;
     }
     return true;
 }
 
-void share_constants(const DeviceStep *layer, int share, DeviceStep *device) {
-    memcpy(&device->constants[(ptrdiff_t)share * LAYER_CONSTANTS], layer->constants,
-           LAYER_CONSTANTS * sizeof(float));
+bool reads_halves(const Problem *problem, const Step *step) {
+    return step->input.is_vector && !step->checks_input &&
+           buffer_of(problem->program, &step->input)->storage == STORAGE_F16;
 }
 
-double copy_instructions(const Work *work, double rows, double chunks) {
-    double lanes = chunks > 2 ? 4 : 2;
-    return ceil(rows * lanes / (32.0 * work->warps)) *
-           indexing(work, 18 + 8 * ceil(chunks / lanes));
+bool is_plain_product(const Problem *problem, const Step *step) {
+    return step->kind == STEP_MATMUL && !step->has_gaps && reads_halves(problem, step) &&
+           step_is_pointwise(step);
 }
 
-// It takes as long as its slowest warp, or as its instructions take to issue. The factors are
-// fitted to profiles of whole bundles, in which neighbours compete for the SM and its code cache.
-double count_phase(Work *work, double count, double instructions, double stall_cycles) {
-    double rounds = ceil(count / work->warps), on_busiest = ceil(count / SCHEDULERS) * instructions;
-    work->core += count * instructions / SCHEDULERS;
-    double crowding = work->tiling->tile.is_specialized ? 1.2 : 1.3;
-    return BARRIER_CYCLES +
-           crowding * hypot(on_busiest, rounds * (1.6 * instructions + stall_cycles));
+bool takes_rows(const Step *reader, int64_t pitch, int64_t rows, int64_t columns,
+                const Step *writer) {
+    return reader->input.buffer == writer->output.buffer &&
+           reader->input.offset == writer->output.offset &&
+           (rows == 1 || pitch == access_row_pitch(writer, &writer->output)) &&
+           rows == step_rows(writer) && columns == step_stored_columns(writer) &&
+           !(reader->operand_count && reader->operands[0].buffer == writer->output.buffer);
+}
+
+bool multiplies_rows_of(const Step *product, const Step *writer) {
+    return takes_rows(product, access_row_pitch(product, &product->input), step_rows(product),
+                      product->channels, writer);
+}
+
+bool reads_dense_images(const Step *step) {
+    const int64_t *strides = step->input.strides;
+    int64_t row = strides[WIDTH_AXIS] * step->window[1].input_extent;
+    return strides[WIDTH_AXIS] > 0 && strides[HEIGHT_AXIS] == row &&
+           (step->extent[BATCH_RANK] == 1 ||
+            strides[BATCH_RANK] == row * step->window[0].input_extent);
+}
+
+int even_cut(int64_t extent, int size, int multiple) {
+    return (int)min_i64(round_up(ceil_div(extent, ceil_div(extent, size)), multiple), extent);
+}
+
+void for_each_rectangle(const Step *step, int multiple, TilingList *out,
+                        void (*offer)(TilingList *, Tile)) {
+    static const int SIDES[] = {2, 4, 7, 8, 14, 16, 28, 32};
+    const int64_t *extent = step->extent;
+    for (int i = 0, height = 0; i < COUNT_OF(SIDES); i++) {
+        if (even_cut(extent[HEIGHT_AXIS], SIDES[i], 1) == height)
+            continue;
+        height = even_cut(extent[HEIGHT_AXIS], SIDES[i], 1);
+        for (int j = 0, width = 0; j < COUNT_OF(SIDES); j++)
+            if (even_cut(extent[WIDTH_AXIS], SIDES[j], multiple) > width) {
+                width = even_cut(extent[WIDTH_AXIS], SIDES[j], multiple);
+                offer(out, (Tile){.rows = height * (int)extent[WIDTH_AXIS], .width = width});
+            }
+    }
+}
+
+const char *rectangle_fault(const Step *step, const Tile *tile) {
+    const int64_t *extent = step->extent;
+    int64_t height = tile->rows / extent[WIDTH_AXIS];
+    if (tile->rows % extent[WIDTH_AXIS] || height > extent[HEIGHT_AXIS] ||
+        (extent[BATCH_RANK] > 1 && extent[HEIGHT_AXIS] % height))
+        return "this tile's rows are whole rows of one image";
+    return tile->width > extent[WIDTH_AXIS] ? "this tile is wider than the image" : NULL;
+}
+
+int split_chunks(const Step *product, const Tiling *tiling) {
+    return even_chunks(min_i64(tiling_split_depth(product, tiling), product->channels));
+}
+
+int count_planes(int rows, int columns, int chunks, KernelShape shape) {
+    enum { FEWEST_TURNS = 3 };
+    int turns = chunks / 2, tiles = divide_up(rows, WARP_ROWS) * columns / WARP_COLUMNS;
+    int planes = (int)max_i64(min_i64(shape.warps / tiles, turns / FEWEST_TURNS), 1);
+    while (turns % planes)
+        planes--;
+    return planes;
+}
+
+Variant group_variant(const Problem *problem, Variant variant) {
+    variant.epilogue = EPILOGUE_FAST;
+    variant.traits = is_half_rows(problem, &problem->step->output) ? 0 : TRAIT_IS_STRIDED;
+    return variant;
 }

@@ -1,22 +1,39 @@
-// What the methods for groups share: the host's side of layers.cuh.
+// What the methods for groups share: the host's side of the device code beside this.
 #pragma once
 
 #include "tiles/parts/groups/sizes.h"
 #include "tiles/parts/method.h"
 
-// Whether each step reads and writes fp16 vectors, has at most one operand and constant weights,
-// and has a formula whose constants fit its share.
+// Whether each step has constant fp16 weights if any, at most one operand, and a formula whose
+// constants fit its share, and all but the last write rows of fp16 vectors.
 bool has_simple_layers(const Problem *problem);
+bool reads_halves(const Problem *problem, const Step *step);     // as vectors
+bool is_plain_product(const Problem *problem, const Step *step); // of such rows, with no window
 
-// Puts a step's constants in that share of its group's.
-void share_constants(const DeviceStep *layer, int share, DeviceStep *device);
+// Whether the reader takes the writer's rows as they are, `pitch` apart.
+bool takes_rows(const Step *reader, int64_t pitch, int64_t rows, int64_t columns,
+                const Step *writer);
+bool multiplies_rows_of(const Step *product, const Step *writer);
 
-// Instructions that work out addresses and trip counts. Constant sizes spare two in five.
-static inline double indexing(const Work *work, double instructions) {
-    return work->tiling->tile.is_specialized ? 0.6 * instructions : instructions;
+// Whether a window's input pixels follow each other at one pitch, through rows and images.
+bool reads_dense_images(const Step *step);
+
+static inline int even_chunks(int64_t columns) {
+    return (int)round_up(columns, 2 * LANES) / LANES;
 }
 
-double copy_instructions(const Work *work, double rows, double chunks); // of a warp in copy_rows()
+// The nearest size below that cuts the extent evenly.
+int even_cut(int64_t extent, int size, int multiple);
 
-// A phase between barriers, of `count` pieces of work for a warp. Returns its cycles.
-double count_phase(Work *work, double count, double instructions, double stall_cycles);
+// Calls `offer` with rectangles of the step's pixels, whose widths are a multiple.
+void for_each_rectangle(const Step *step, int multiple, TilingList *out,
+                        void (*offer)(TilingList *, Tile));
+const char *rectangle_fault(const Step *step, const Tile *tile);
+
+int split_chunks(const Step *product, const Tiling *tiling); // of a task's depth; even
+
+// How many warps share the depth in project().
+int count_planes(int rows, int columns, int chunks, KernelShape shape);
+
+// With its epilogue and traits.
+Variant group_variant(const Problem *problem, Variant variant);

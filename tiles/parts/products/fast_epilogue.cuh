@@ -4,7 +4,7 @@
 #pragma once
 
 #include "tiles/parts/device/faults.cuh"
-#include "tiles/parts/device/staging.cuh"
+#include "tiles/parts/device/splits.cuh"
 #include "tiles/parts/products/warp_tile.cuh"
 
 template <class Kernel, class Warp, bool MAY_SPLIT> struct FastEpilogue {
@@ -130,10 +130,10 @@ template <class Kernel, class Warp, bool MAY_SPLIT> struct FastEpilogue {
             look_for_overflow(job, first, sums);
     }
 
-    DEVICE void finish(const Job &job, const Warp &warp, unsigned *counters) {
+    DEVICE void finish(const Job &job, const Warp &warp, const Arrival &arrival) {
         constexpr bool HAS_SPLITS = MAY_SPLIT && Kernel::HAS_SPLITS;
         const int splits = HAS_SPLITS ? job.step.splits : 1;
-        const Partials partials(job, Warp::ROWS * ROW_VECTORS);
+        const Partials<Kernel> partials(job, Warp::ROWS * ROW_VECTORS);
         IF_POSSIBLE (HAS_SPLITS, splits > 1) {
 #pragma unroll(IS_HELD ? VECTORS : 2)
             for (int i = 0; i < VECTORS; i++) {
@@ -141,7 +141,7 @@ template <class Kernel, class Warp, bool MAY_SPLIT> struct FastEpilogue {
                     partials.store(job.task.split, threadIdx.x + i * Warp::THREADS,
                                    own_sum(warp, i));
             }
-            if (!is_last_split(job, counters))
+            if (!arrival.is_last<Kernel>(job))
                 return;
         }
         if (!IS_HELD && PASS > Warp::ROWS && rows <= 0)
@@ -162,8 +162,8 @@ template <class Kernel, class Warp, bool MAY_SPLIT> struct FastEpilogue {
                 Vector sums[BATCH];
                 const int wanted = (rows + PASS - 1) / PASS * ALONG - first;
                 IF_POSSIBLE (HAS_SPLITS, IS_HELD || splits > 1)
-                    partials.add_up<Warp::THREADS>(splits, threadIdx.x + first * Warp::THREADS,
-                                                   wanted, sums);
+                    partials.template add_up<Warp::THREADS>(
+                        splits, threadIdx.x + first * Warp::THREADS, wanted, sums);
                 IF_POSSIBLE (!IS_HELD, splits == 1)
                     UNROLLED (i, BATCH)
                         sums[i] = own_sum(warp, first + i);

@@ -195,7 +195,7 @@ template <class Warp> struct Patch {
 
     // Where this lane's row of a fragment starts. Up to LINE_BYTES from there may be read.
     DEVICE unsigned row(int m, Tap tap) const {
-        const unsigned inside = (corners[m] + tap.offset) & -CHUNK_BYTES;
+        const unsigned inside = (corners[m] + tap.offset) & ~(CHUNK_BYTES - 1u);
         return outside[m] & tap.bits ? zeros + inside % LINE_BYTES : inside;
     }
 };

@@ -50,7 +50,7 @@ DEVICE bool multiply_tile(const Job &job, Turn &turn) {
             __syncthreads();
         }
         IF_POSSIBLE (has_epilogue<Kernel>(EPILOGUE_FAST), is_fast<Kernel>(job.step))
-            epilogue.finish(job, warp, turn.counters());
+            epilogue.finish(job, warp, turn.arrival);
         turn.is_all_finite = epilogue.is_all_finite;
         if (is_last)
             return true;

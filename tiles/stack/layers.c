@@ -1,0 +1,108 @@
+#include "tiles/stack/layers.h"
+
+// The code of each is unrolled, and no size may overflow.
+enum { MOST_TAPS = 7, MOST_STRIDE = 4, MOST_DEPTH = 1280, MOST_CHANNELS = 512 };
+
+// Every window holds a pixel of the image.
+static bool has_known_window(const Step *step) {
+    for (int i = 0; i < 2; i++) {
+        const StepWindow *window = &step->window[i];
+        if (window->taps > MOST_TAPS || window->stride > MOST_STRIDE ||
+            (window->dilation != 1 && window->taps > 1) || window->pad_before < 0 ||
+            window->pad_before >= window->taps ||
+            (step->extent[HEIGHT_AXIS + i] - 1) * window->stride - window->pad_before >=
+                window->input_extent)
+            return false;
+    }
+    return true;
+}
+
+static int64_t input_channels(const Step *step) {
+    return step->kind == STEP_MATMUL ? step->channels : step->extent[COLUMN_AXIS];
+}
+
+static bool is_layer(const Problem *problem, const Step *step) {
+    bool is_last = step == problem->step;
+    if (!reads_halves(problem, step) || input_channels(step) > MOST_CHANNELS ||
+        (!is_last && (step->operand_count || step->extent[COLUMN_AXIS] % LANES)))
+        return false;
+    if (step->kind == STEP_MATMUL)
+        return has_known_window(step) && step_depth(step) <= MOST_DEPTH;
+    return step->kind == STEP_POOL && has_known_window(step) && step->combiner == COMBINE_MAX &&
+           step_has_bare_formula(step) && step->extent[COLUMN_AXIS] % LANES == 0 &&
+           (!is_last || is_half_rows(problem, &step->output));
+}
+
+bool is_flattened(const Step *conversion) {
+    const Step *reader = conversion + 1;
+    return conversion->extent[WIDTH_AXIS] != reader->window[1].input_extent;
+}
+
+static bool has_image_of(const Step *writer, const Step *reader) {
+    return writer->extent[HEIGHT_AXIS] == reader->window[0].input_extent &&
+           writer->extent[WIDTH_AXIS] == reader->window[1].input_extent;
+}
+
+// One vector for each pixel, from fp32.
+static bool is_conversion(const Problem *problem, const Step *step) {
+    const Step *reader = step + 1;
+    if (step->kind == STEP_LOOKUP) {
+        for (int axis = 0; axis < COLUMN_AXIS; axis++)
+            if (step->tables[axis].taps_each)
+                return false;
+        if (!step->tables[COLUMN_AXIS].taps_each || step->extent[COLUMN_AXIS] != LANES ||
+            step->fill.real != 0 || signbit(step->fill.real))
+            return false;
+    }
+    bool has_pixels = is_flattened(step) ? step->extent[BATCH_RANK] == 1 &&
+                                               step->extent[WIDTH_AXIS] ==
+                                                   (int64_t)reader->window[0].input_extent *
+                                                       reader->window[1].input_extent
+                                         : has_image_of(step, reader);
+    return has_pixels && !step->operand_count && step_stored_columns(step) == LANES &&
+           buffer_of(problem->program, &step->input)->storage == STORAGE_F32;
+}
+
+bool supports_stack(const Problem *problem) {
+    const Step *first = layer_step(problem, 1);
+    if (problem->step - first + 2 > MOST_STACK_LAYERS || !has_simple_layers(problem) ||
+        !has_fast_operands(problem) ||
+        (converts_input(problem) && !is_conversion(problem, first - 1)))
+        return false;
+    for (const Step *step = first; step <= problem->step; step++) {
+        if (!is_layer(problem, step))
+            return false;
+        if (step == problem_first_step(problem))
+            continue;
+        int64_t pixels =
+            step->extent[BATCH_RANK] * step->window[0].input_extent * step->window[1].input_extent;
+        if ((step > first && !has_image_of(step - 1, step)) || !reads_dense_images(step) ||
+            !takes_rows(step, step->input.strides[WIDTH_AXIS], pixels, input_channels(step),
+                        step - 1) ||
+            is_stored(problem, step - 1))
+            return false;
+    }
+    return true;
+}
+
+Stack stack_of(const Problem *problem, const Tile *tile) {
+    const Step *first = layer_step(problem, 1);
+    Stack stack = {.count = 1,
+                   .layers = {{.kind = converts_input(problem) ? STACK_CONVERSION : STACK_COPY,
+                               .chunks = (int)input_channels(first) / LANES}}};
+    for (const Step *step = first; step <= problem->step; step++)
+        stack.layers[stack.count++] = (StackLayer){
+            step->kind == STEP_POOL ? STACK_POOL
+            : step->has_gaps        ? STACK_GAPPED_PRODUCT
+                                    : STACK_PRODUCT,
+            (int)(step < problem->step ? step->extent[COLUMN_AXIS] : tile->columns) / LANES,
+            step->window[0].taps,
+            step->window[1].taps,
+            step->window[0].stride,
+            .stride_x = step->window[1].stride};
+    int width = (int)problem->step->extent[WIDTH_AXIS];
+    stack.layers[stack.count - 1].height = tile->rows / width;
+    stack.layers[stack.count - 1].width = tile->width ? tile->width : width;
+    lay_out_stack(&stack);
+    return stack;
+}

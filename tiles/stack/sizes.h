@@ -1,0 +1,96 @@
+// What the host and the device must agree on.
+#pragma once
+
+#include "tiles/parts/groups/sizes.h"
+
+// The first layer of a stack is its input, which is copied or converted.
+enum { STACK_COPY = 1, STACK_CONVERSION, STACK_POOL, STACK_PRODUCT, STACK_GAPPED_PRODUCT };
+enum { MOST_STACK_LAYERS = 4 };
+
+// Where a step's `operands` hold the accesses. The last layer's are the step's own, and each
+// product before it has its weights and its bias from EARLIER_WEIGHTS on.
+enum { LANE_TABLE = 1, EARLIER_WEIGHTS };
+
+typedef struct {
+    int kind, chunks; // the second of a pixel of its results
+    int taps_y, taps_x, stride_y, stride_x;
+    // These follow.
+    int height, width;    // of its results in a tile
+    int weights, results; // in shared memory
+} StackLayer;
+
+// All of it is constant in a kernel.
+typedef struct {
+    int count;
+    StackLayer layers[MOST_STACK_LAYERS];
+    int end; // of shared memory
+} Stack;
+
+// The rest, which is in the step's parameters.
+typedef struct {
+    struct {
+        int pad_y, pad_x, input_height, input_width;
+    } windows[MOST_STACK_LAYERS - 1]; // of the layers after the first
+    int tiles_across;
+    Divisor by_tiles_across;
+    int converted_columns, has_table, checks_input;
+} StackPlaces;
+
+BOTH_SIDES int layer_columns(const StackLayer *layer) {
+    return divide_up(layer->chunks, 2) * 2 * LANES;
+}
+
+BOTH_SIDES int depth_chunks(const StackLayer *layer) {
+    return layer->taps_y * layer->taps_x * layer[-1].chunks;
+}
+
+BOTH_SIDES int depth_turns(const StackLayer *layer) {
+    return divide_up(depth_chunks(layer), 2);
+}
+
+// Fills in what follows from the last layer's height and width. Results take turns in two places.
+BOTH_SIDES void lay_out_stack(Stack *stack) {
+    StackLayer *layers = stack->layers;
+    const int last = stack->count - 1;
+    int place_bytes[2] = {0, 0}, at = 0;
+    for (int i = last; i > 0; i--) {
+        layers[i - 1].height =
+            window_reach(layers[i].taps_y, layers[i].stride_y, 1, layers[i].height);
+        layers[i - 1].width =
+            window_reach(layers[i].taps_x, layers[i].stride_x, 1, layers[i].width);
+    }
+    for (int i = 0; i <= last; i++) {
+        const int pixels = layers[i].height * layers[i].width,
+                  is_product = layers[i].kind >= STACK_PRODUCT;
+        layers[i].weights = at;
+        if (is_product)
+            at += weights_bytes(layer_columns(&layers[i]), 2 * depth_turns(&layers[i]));
+        place_bytes[i % 2] = larger_of(
+            place_bytes[i % 2], i < last     ? pixels * row_pitch_for(layers[i].chunks)
+                                : is_product ? staged_bytes(pixels, layer_columns(&layers[i]), 1)
+                                             : 0);
+    }
+    for (int i = 0; i <= last; i++)
+        layers[i].results = at + i % 2 * place_bytes[0];
+    stack->end = at + place_bytes[0] + place_bytes[1];
+}
+
+typedef struct {
+    int rows, columns;
+} WarpShape;
+
+BOTH_SIDES WarpShape layer_warp_shape(const StackLayer *layer, int warps) {
+    const int rows = layer->height * layer->width, columns = layer_columns(layer),
+              turns = depth_turns(layer);
+    WarpShape best = {16, 16};
+    for (int down = 1; down <= 3; down++)
+        for (int across = 1; across * down <= 6; across++)
+            if (columns % (16 * across) == 0 &&
+                product_cycles(rows, columns, turns, warps, down, across) <
+                    product_cycles(rows, columns, turns, warps, best.rows / 16,
+                                   best.columns / 16)) {
+                best.rows = 16 * down;
+                best.columns = 16 * across;
+            }
+    return best;
+}
