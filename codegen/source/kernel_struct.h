@@ -4,6 +4,7 @@
 #include "codegen/formulas/formulas.h"
 #include "ir/schedule/schedule.h"
 
-// Its members, for steps of one block shape. Variants are numbered as they first appear.
+// Its members, for steps of one block shape. Variants are numbered as they first appear. Choices
+// that are absent get no code; `is_absent` may be NULL.
 void emit_kernel_members(Text *text, const Program *program, const Formulas *formulas,
-                         const StepChoice *choices, int count);
+                         const StepChoice *choices, int count, const bool *is_absent);

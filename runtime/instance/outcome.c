@@ -143,8 +143,7 @@ bool weft_outcome_settle(WeftInstance *instance, WeftError *out_error) {
         return false;
     note_replays(instance);
     Control control;
-    bool is_suspect =
-        has_signals(instance) ? weft_failure_is_signalled(instance) : outcome->unsettled != 0;
+    bool is_suspect = weft_failure_is_signalled(instance);
     if (is_suspect &&
         !weft_read_back(instance, &control, instance->own[REGION_CONTROL], STATUS_BYTES, out_error))
         return false;

@@ -186,10 +186,6 @@ static inline Queue own_queue(const WeftInstance *instance) {
     return (Queue){.stream = instance->stream};
 }
 
-static inline bool has_signals(const WeftInstance *instance) {
-    return instance->resident->bundle->header.seal.version > 1;
-}
-
 static inline bool has_one_stream(const Resident *resident) {
     return resident->target->flags & TARGET_HAS_ONE_STREAM;
 }

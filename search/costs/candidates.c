@@ -131,7 +131,7 @@ static bool overflows_l2(const Machine *machine, const Step *step, KernelShape s
 }
 
 // Flagged sums have a place of their own, which comes from DRAM in every launch that L2 cannot
-// hold whole.
+// hold whole. In a fused kernel the polling keeps a block from other tasks, and they gain nothing.
 static bool suits_flags(const Machine *machine, const Step *step, const Tiling *tiling) {
     enum { SHARE_OF_L2 = 8 };
     return tiling->splits > 1 && !machine_lacks(machine, TECHNIQUE_FLAGS) &&
@@ -167,7 +167,7 @@ static void add_candidates(const Machine *machine, const Problem *problem, const
         tiling->is_streamed =
             tiling->method->parts & HAS_STREAMING && (overflows_l2(machine, step, shape, &grid) ||
                                                       machine_lacks(machine, TECHNIQUE_PREFETCH));
-        tiling->is_flagged = suits_flags(machine, step, tiling);
+        tiling->is_flagged = setting == AS_OWN_KERNEL && suits_flags(machine, step, tiling);
         Candidate candidate = candidate_of(machine, problem, tiling, shape, setting);
         if (first < all->count && !are_compared(&all->items[first], &candidate))
             first = all->count;

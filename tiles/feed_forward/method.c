@@ -52,6 +52,8 @@ static bool supports(const Problem *problem) {
 }
 
 static void candidates(const Problem *problem, TilingList *out) {
+    if (!out->limits.is_own_kernel)
+        return;
     const RowLayers layers = layers_of(problem);
     int64_t rows = step_rows(problem->step),
             columns = round_up(step_stored_columns(problem->step), WARP_COLUMNS);

@@ -146,7 +146,7 @@ DEVICE bool convolve_runs(const Job &job, Turn &turn) {
                               address_of_item(output, run.first_row + i, step.output.row_pitch),
                               words);
         }
-        if (check.has_failed()) {
+        if (RARELY(check.has_failed())) {
             UNROLLED (i, Run::OUTPUTS * CHANNELS)
                 if (!is_below(i / CHANNELS - run.first_output, run.end_output - run.first_output))
                     sum(0, i) = 0.0f;

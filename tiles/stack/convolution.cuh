@@ -61,7 +61,7 @@ template <class Layer, int ROWS, int COLUMNS> struct WarpConvolution : WarpProdu
         float *sums = this->sums->lanes, total = 0.0f;
         UNROLLED (i, COUNT)
             total += sums[i];
-        if (total == total)
+        if (!RARELY(total != total))
             return;
 #pragma unroll 1
         for (int i = 0; i < COUNT; i++) { // shifting, since registers cannot be indexed

@@ -17,7 +17,8 @@ static void offer(TilingList *out, Tile tile) {
 }
 
 static void candidates(const Problem *problem, TilingList *out) {
-    for_each_rectangle(problem->step, 1, out, offer);
+    if (out->limits.is_own_kernel)
+        for_each_rectangle(problem->step, 1, out, offer);
 }
 
 static const char *fault(const Problem *problem, const Tiling *tiling, KernelShape shape) {

@@ -10,7 +10,8 @@ template <class Kernel>
 DEVICE Vector staged_value(const Job &job, Cell cell, const Point &point, int planes) {
     const DeviceStep &step = job.step;
     const Vector sums = staged_sum(step, cell, planes);
-    IF_POSSIBLE (Kernel::TRAITS & TRAIT_HAS_GAPS, step.traits & TRAIT_HAS_GAPS && has_nan(sums))
+    IF_POSSIBLE (Kernel::TRAITS & TRAIT_HAS_GAPS,
+                 step.traits & TRAIT_HAS_GAPS && RARELY(has_nan(sums)))
         return sums_without_gaps<Kernel>(step, point);
     return sums;
 }

@@ -57,7 +57,7 @@ template <class Kernel> DEVICE void report_overflow(const Job &job) {
 
 // For a vector that has been stored as fp16.
 template <class Kernel> DEVICE void check_overflow(const Job &job, const Vector &v) {
-    if (!are_finite(to_halves(v)) && !are_finite(finite_to_halves(v)))
+    if (RARELY(!are_finite(to_halves(v))) && !are_finite(finite_to_halves(v)))
         report_overflow<Kernel>(job);
 }
 

@@ -3,6 +3,10 @@
 
 #define DEVICE __device__ __forceinline__
 
+// Moves the code behind the condition out of the way, so that what usually runs lies together in
+// the instruction cache.
+#define RARELY(condition) __builtin_expect(bool(condition), false)
+
 typedef unsigned long long Address; // in global memory
 
 DEVICE unsigned shared_address(const void *pointer) {
@@ -240,6 +244,20 @@ DEVICE bool arrive(unsigned *counter, unsigned count) {
                  : "l"(counter), "r"(count - 1)
                  : "memory");
     return old == count - 1;
+}
+
+// Programmatic dependent launch. Before Hopper, a kernel starts only after the one before has
+// ended.
+DEVICE void wait_for_earlier_kernel() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+DEVICE void let_next_kernel_start() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.launch_dependents;");
+#endif
 }
 
 DEVICE unsigned long long nanoseconds() {

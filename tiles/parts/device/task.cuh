@@ -17,10 +17,10 @@ template <class Kernel, class Turn> DEVICE bool wait_and_stage(const Job &job, T
 
 template <class Kernel, class Turn> DEVICE void finish_task(const Job &job, const Turn &turn) {
     const DeviceStep &step = job.step;
-    if (!has_epilogue<Kernel>(EPILOGUE_GENERIC) ||
-        (Kernel::EPILOGUES != 1u << EPILOGUE_GENERIC && step.epilogue != EPILOGUE_GENERIC)) {
+    if (!has_epilogue<Kernel>(EPILOGUE_GENERIC) || (Kernel::EPILOGUES != 1u << EPILOGUE_GENERIC &&
+                                                    !RARELY(step.epilogue == EPILOGUE_GENERIC))) {
         IF_POSSIBLE (Kernel::TRAITS & TRAIT_HAS_GAPS && has_epilogue<Kernel>(EPILOGUE_FAST),
-                     step.traits & TRAIT_HAS_GAPS && !__syncthreads_and(turn.is_all_finite))
+                     step.traits & TRAIT_HAS_GAPS && RARELY(!__syncthreads_and(turn.is_all_finite)))
             mend_tile<Kernel>(job);
         return;
     }

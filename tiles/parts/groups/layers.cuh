@@ -130,7 +130,7 @@ DEVICE void round_layer(const Job &job, const Vector (&values)[COUNT], uint4 (&o
     FiniteCheck check, again;
     UNROLLED (m, COUNT)
         check.add(out[m] = to_halves(values[m]));
-    if (!check.has_failed())
+    if (!RARELY(check.has_failed()))
         return;
     UNROLLED (m, COUNT)
         UNROLLED (word, 4)

@@ -126,7 +126,8 @@ template <class Kernel, class Warp, bool MAY_SPLIT> struct FastEpilogue {
         UNROLLED (i, BATCH)
             check.add(halves[i]);
         // Trading takes the whole warp.
-        if (IS_HELD && !Warp::IS_DEALT ? __any_sync(~0u, check.has_failed()) : check.has_failed())
+        if (RARELY(IS_HELD && !Warp::IS_DEALT ? __any_sync(~0u, check.has_failed())
+                                              : check.has_failed()))
             look_for_overflow(job, first, sums);
     }
 
