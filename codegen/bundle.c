@@ -98,27 +98,15 @@ static void add_launches(Writer *writer, const Layout *layout, const Target *tar
     record->barriers = ADD_ARRAY(writer, all.barriers);
 }
 
-static void add_later_kernels(Writer *writer, const Schedule *schedule, BundleTarget *record) {
-    ARRAY(BundleLaunch) launches = {0};
-    for (int kernel = 1; kernel <= schedule->cuts.count; kernel++)
-        PUSH(writer->arena, &launches,
-             (BundleLaunch){add_name(writer, fused_kernel_name(kernel, writer->arena)),
-                            .blocks = 1});
-    record->launches = ADD_ARRAY(writer, launches);
-    record->flags = launches.count ? TARGET_STARTS_EARLY : 0;
-}
-
 static void add_regions(Writer *writer, const Layout *layout, const Target *target,
                         BundleTarget *record) {
     BundleRegion *regions = NEW(writer->arena, BundleRegion, layout->region_bytes.count);
     for (int i = 0; i < layout->region_bytes.count; i++)
         regions[i].bytes = (uint64_t)layout->region_bytes.items[i];
-    if (is_separate(layout->schedule)) {
+    if (is_separate(layout->schedule))
         add_launches(writer, layout, target, record);
-    } else {
+    else
         add_tables(writer, layout, regions);
-        add_later_kernels(writer, layout->schedule, record);
-    }
     if (target->kernel.records_timeline)
         regions[REGION_CONTROL].bytes += (size_t)layout->schedule->order.count * sizeof(TaskTimes);
     add_weights(writer, layout, regions);

@@ -10,7 +10,6 @@ bool codegen_is_current(const char *source, Arena *arena);
 // Where a block of the fused kernel keeps its step and ticket, as WEFT_VIRTUAL_LABELS takes it.
 const char *codegen_task_labels(Arena *arena);
 
-const char *fused_kernel_name(int kernel, Arena *arena);
 const char *codegen_kernel_source(const Program *program, const Schedule *schedule, Arena *arena);
 MUST_CHECK Status codegen_kernel(const Program *program, const Schedule *schedule, const Gpu *gpu,
                                  Arena *arena, Kernel *out_kernel);

@@ -18,40 +18,6 @@ static void emit_task_counts(Text *text, const Program *program, const Schedule 
     text_printf(text, " %d;\n    }\n", counts[program->models.count - 1]);
 }
 
-_Static_assert(MOST_CUTS + 1 == MOST_FUSED_KERNELS, "each kernel has a ticket counter");
-
-const char *fused_kernel_name(int kernel, Arena *arena) {
-    return kernel ? arena_printf(arena, BUNDLE_KERNEL "_%d", kernel) : BUNDLE_KERNEL;
-}
-
-// It has code only for the steps that it takes tasks of.
-static void emit_fused_kernel(Text *text, const Layout *layout, const StepChoice *choices,
-                              int kernel, bool records_timeline) {
-    const Program *program = layout->program;
-    const Schedule *schedule = layout->schedule;
-    Span tickets = kernel_tickets(schedule, kernel);
-    bool *is_absent = NEW(text->arena, bool, program->steps.count);
-    memset(is_absent, true, (size_t)program->steps.count);
-    for (int64_t ticket = tickets.first; ticket < tickets.end; ticket++)
-        is_absent[schedule->order.items[ticket].step] = false;
-    const char *name = kernel ? arena_printf(text->arena, "Bundle%d", kernel) : "Bundle";
-    text_printf(
-        text,
-        "\nstruct %s {\n"
-        "    static constexpr int KERNEL = %d, KERNELS = %d, FIRST_TASK = %d, END_TASK = %d;\n"
-        "    static constexpr int STEPS = %d, COUNTERS = %d, TIMELINE_AT = %zu;\n",
-        name, kernel, schedule->cuts.count + 1, (int)tickets.first, (int)tickets.end,
-        program->steps.count, counter_count(layout), records_timeline ? control_bytes(layout) : 0);
-    emit_kernel_members(text, program, &layout->formulas, choices, program->steps.count, is_absent);
-    emit_task_counts(text, program, schedule);
-    text_printf(text,
-                "};\n\n"
-                "extern \"C\" __global__ void __launch_bounds__(%s::THREADS, %s::BLOCKS_PER_SM)\n"
-                "    %s(const __grid_constant__ Launch launch) {\n"
-                "    run_tasks<%s>(launch);\n}\n",
-                name, name, fused_kernel_name(kernel, text->arena), name);
-}
-
 static const char *kernel_source(const Program *program, const Schedule *schedule,
                                  bool records_timeline, Arena *arena) {
     const StepChoice *choices = schedule_step_choices(program, schedule, arena);
@@ -60,8 +26,7 @@ static const char *kernel_source(const Program *program, const Schedule *schedul
                                    NEW(arena, const char *, program->steps.count));
     Layout layout = layout_of(program, schedule, arena);
     Text text = text_new(arena);
-    text_printf(&text, "%s// %s:\n", source_first_line(arena),
-                schedule->cuts.count ? "Persistent kernels that run" : "One kernel that runs");
+    text_printf(&text, "%s// One kernel that runs:\n", source_first_line(arena));
     FOR_EACH (Model, model, program->models)
         text_printf(&text, "//   %s, in %d steps\n", quoted(arena, model->name), model->step_count);
     text_printf(&text,
@@ -74,8 +39,19 @@ static const char *kernel_source(const Program *program, const Schedule *schedul
 
     emit_heading(&text, "this bundle");
     emit_formulas(&text, &layout.formulas);
-    for (int kernel = 0; kernel <= schedule->cuts.count; kernel++)
-        emit_fused_kernel(&text, &layout, choices, kernel, records_timeline);
+    text_printf(&text,
+                "\nstruct Bundle {\n    static constexpr int TASKS = %d, STEPS = %d, COUNTERS = "
+                "%d, TIMELINE_AT = %zu;\n",
+                schedule->order.count, program->steps.count, counter_count(&layout),
+                records_timeline ? control_bytes(&layout) : 0);
+    emit_kernel_members(&text, program, &layout.formulas, choices, program->steps.count);
+    emit_task_counts(&text, program, schedule);
+    text_printf(
+        &text,
+        "};\n\n"
+        "extern \"C\" __global__ void __launch_bounds__(Bundle::THREADS, Bundle::BLOCKS_PER_SM)\n"
+        "    " BUNDLE_KERNEL "(const __grid_constant__ Launch launch) {\n"
+        "    run_tasks<Bundle>(launch);\n}\n");
     return text.data;
 }
 

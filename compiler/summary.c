@@ -7,8 +7,7 @@ static KernelSummary summarize_kernel(const Program *program, const Target *targ
     KernelSummary summary = {
         .warps = schedule->shape.warps,
         .blocks_per_sm = schedule->shape.blocks_per_sm,
-        .count = is_separate(schedule) ? schedule_group_count(program, schedule)
-                                       : schedule->cuts.count + 1,
+        .count = is_separate(schedule) ? schedule_group_count(program, schedule) : 1,
         .tile_variants = count_limited_variants(program, schedule),
         .registers = target->kernel.registers,
         .spill_bytes = target->kernel.spill_bytes,

@@ -196,12 +196,11 @@ static bool is_sound_launch(const WeftBundle *bundle, const BundleTarget *target
 static bool has_sound_launches(const WeftBundle *bundle, const BundleTarget *target) {
     const uint32_t known =
         TARGET_IS_SEPARATE | TARGET_HAS_ONE_STREAM | TARGET_STARTS_EARLY | TARGET_HAS_NO_STREAMS;
-    bool is_sound = holds(bundle, target->launches) && holds(bundle, target->arguments) &&
-                    holds(bundle, target->patches) && holds(bundle, target->barriers) &&
-                    (target->flags & TARGET_IS_SEPARATE
-                         ? !(target->flags & ~known)
-                         : !(target->flags & ~TARGET_STARTS_EARLY) &&
-                               target->launches.bytes < MOST_FUSED_KERNELS * sizeof(BundleLaunch));
+    bool is_sound =
+        holds(bundle, target->launches) && holds(bundle, target->arguments) &&
+        holds(bundle, target->patches) && holds(bundle, target->barriers) &&
+        (target->flags & TARGET_IS_SEPARATE ? !(target->flags & ~known)
+                                            : !target->flags && !target->launches.bytes);
     for (size_t i = 0; is_sound && i < target->launches.bytes / sizeof(BundleLaunch); i++)
         is_sound = is_sound_launch(bundle, target, i);
     return is_sound;

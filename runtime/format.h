@@ -43,10 +43,9 @@ typedef struct {
     uint32_t cuda_version; // of the NVRTC that compiled it: 12060 for 12.6
     uint32_t threads_per_block, blocks_per_sm, shared_bytes, task_count;
     uint32_t most_blocks; // 0 for as many as fit
-    uint32_t flags;
+    uint32_t flags;       // 0 for the fused kernel
     BundleSection fatbin, regions;
-    // For separate kernels: arrays of BundleLaunch, bytes, BundlePatch and launches' numbers. Each
-    // fused kernel after the first has a launch too, which gives only its name.
+    // For separate kernels: arrays of BundleLaunch, bytes, BundlePatch and launches' numbers.
     BundleSection launches, arguments, patches, barriers;
 } BundleTarget;
 

@@ -11,8 +11,6 @@ enum { MAX_REGIONS = 500 };
 #define LAUNCH_REGIONS MAX_REGIONS
 #endif
 
-enum { MOST_FUSED_KERNELS = 16 };
-
 typedef struct {
     unsigned long long signals; // the address of the instance's Signals
     unsigned long long watched; // a bit for each model whose end is signalled
@@ -31,8 +29,7 @@ typedef struct {
     unsigned blocks_out;
     unsigned gave_up; // stops every block; the host reports it and zeroes the region
     unsigned stuck_step, stuck_counter;
-    unsigned later_tickets[MOST_FUSED_KERNELS - 1]; // `next_ticket` is the first kernel's
-    unsigned unused[26 - MOST_FUSED_KERNELS];
+    unsigned unused[25];
     unsigned long long inverted_start_ns; // so that the earliest is a maximum too
     unsigned long long finishes_ns[64];   // by model; the host zeroes these after reading them
     unsigned tasks_done[64];              // by watched model

@@ -146,7 +146,7 @@ static bool keeps_order(const Comparison *comparison, Schedule *out_schedule) {
     Listing shorter = *comparison->listing;
     shorter.rest = (OrderLines){0};
     FOR_EACH (const OrderLine, line, comparison->listing->rest)
-        if (line->kind == LINE_TAKE || line->kind == LINE_CUT || line->kind == LINE_BARRIER)
+        if (line->kind == LINE_TAKE || line->kind == LINE_BARRIER)
             PUSH(comparison->arena, &shorter.rest, *line);
     return succeeds(listing_to_schedule(comparison->program, tile_methods, &shorter,
                                         comparison->arena, out_schedule));

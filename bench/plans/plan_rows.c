@@ -243,9 +243,7 @@ static Status enter_all(const Workload *workload, unsigned plans, PlanBuild *bui
 
 static const char *note_of(const Workload *workload, PlanKind plan, const Way *way) {
     return plan == PLAN_FUSED
-               ? way->runner->kernel_count ? arena_printf(workload->arena, "%d persistent kernels",
-                                                          way->runner->kernel_count + 1)
-                                           : "one kernel"
+               ? "one kernel"
                : arena_printf(workload->arena, "%d kernels in a graph%s", way->runner->kernel_count,
                               way->starts_early ? ", with programmatic dependent launch" : "");
 }
@@ -256,8 +254,7 @@ static int way_count(const Workload *workload, PlanKind plan, const Runner *runn
     bool is_one_stream = plan == PLAN_SEQUENTIAL || weft_bundle_model_count(workload->bundle) == 1;
     bool is_settled =
         is_one_stream && runner->ways[0].starts_early && workload->device->driver.facts.is_virtual;
-    return plan != workload->summary->plan && plan != PLAN_FUSED &&
-                   weft_can_start_early(runner->instance) && !is_settled
+    return plan != workload->summary->plan && weft_can_start_early(runner->instance) && !is_settled
                ? 2
                : 1;
 }

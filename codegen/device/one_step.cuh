@@ -25,8 +25,10 @@ template <class Kernel, bool RECORDS_TIMELINE> struct KernelTurn {
     }
     DEVICE bool wait_for_inputs() {
         Arrival::prefetch<Kernel>(job);
-        wait_for_earlier_kernel();
-        let_next_kernel_start();
+#if __CUDA_ARCH__ >= 900
+        asm volatile("griddepcontrol.wait;" ::: "memory");
+        asm volatile("griddepcontrol.launch_dependents;");
+#endif
         arrival.note_start<Kernel>(job);
         note(PHASE_READY);
         return true;

@@ -1,9 +1,6 @@
 // The fused kernel. Each block takes the next ticket, starts on that task's weights, waits for its
 // counters, computes, and raises its own counter. Tickets follow a topological order, so the lowest
 // unfinished task can always run, however many blocks are resident.
-//
-// The order may be cut into a few such kernels, each with only its own tasks' code. With dependent
-// launch one starts once all the blocks of the one before are resident, so the same holds.
 #pragma once
 
 #include "codegen/device/timeline.cuh"
@@ -17,22 +14,12 @@ DEVICE unsigned *counters_of(const Launch &launch) {
     return (unsigned *)(control_of(launch) + 1);
 }
 
-DEVICE unsigned *ticket_counter(const Launch &launch, int kernel) {
-    return kernel ? &control_of(launch)->later_tickets[kernel - 1]
-                  : &control_of(launch)->next_ticket;
-}
-
-template <class Bundle> DEVICE unsigned next_ticket_of(const Launch &launch) {
-    return increment_relaxed(ticket_counter(launch, Bundle::KERNEL));
-}
-
 DEVICE bool is_full(const Launch &launch, DeviceWait wait) {
     return load_acquire(counters_of(launch) + wait.counter) == wait.full_count;
 }
 
 // Each finished task takes a ticket, so a still ticket count means no progress anywhere. A clock
 // would not do: it runs on while another process has the GPU.
-template <class Bundle>
 DEVICE bool spin_until_full(const Launch &launch, const Job &job, DeviceWait wait) {
     constexpr unsigned POLLS_PER_CHECK = 256;
     Control *control = control_of(launch);
@@ -42,9 +29,7 @@ DEVICE bool spin_until_full(const Launch &launch, const Job &job, DeviceWait wai
             continue;
         if (load_relaxed(&control->gave_up))
             return false;
-        unsigned tickets = 0;
-        UNROLLED (kernel, Bundle::KERNEL + 1)
-            tickets += load_relaxed(ticket_counter(launch, kernel));
+        unsigned tickets = load_relaxed(&control->next_ticket);
         if (tickets != tickets_seen) {
             tickets_seen = tickets;
             idle_polls = 0;
@@ -71,7 +56,9 @@ template <class Bundle> struct CounterTurn {
     bool is_all_finite;
 
     DEVICE void take_ticket() {
-        next_ticket = threadIdx.x == Bundle::THREADS - 1 ? next_ticket_of<Bundle>(launch) : 0;
+        next_ticket = threadIdx.x == Bundle::THREADS - 1
+                          ? increment_relaxed(&control_of(launch)->next_ticket)
+                          : 0;
     }
 
     DEVICE DeviceWait wait_at(int index) const {
@@ -90,7 +77,7 @@ template <class Bundle> struct CounterTurn {
         if (count) {
             int index = threadIdx.x;
 #pragma unroll 1
-            while (index < count && spin_until_full<Bundle>(launch, job, wait_at(index)))
+            while (index < count && spin_until_full(launch, job, wait_at(index)))
                 index += Bundle::THREADS;
             is_ready = __syncthreads_and(index >= count);
         }
@@ -154,8 +141,8 @@ DEVICE void fetch_job(const Launch &launch, unsigned ticket, int &fetched_step, 
     uint4 chunk;
     uint2 wait;
     for (;;) {
-        ticket = Bundle::FIRST_TASK + __shfl_sync(~0u, ticket, 31);
-        if (ticket >= Bundle::END_TASK) {
+        ticket = __shfl_sync(~0u, ticket, 31);
+        if (ticket >= Bundle::TASKS) {
             if (lane == 0)
                 job.task.step = -1;
             return;
@@ -163,12 +150,12 @@ DEVICE void fetch_job(const Launch &launch, unsigned ticket, int &fetched_step, 
         const Address task = launch.regions[REGION_TASKS] + Address(ticket) * sizeof(DeviceTask);
         chunk = load_constant_16(task + 16 * min(lane, CHUNKS - 1));
         wait = load_constant_8_if(lane < INLINE_WAITS, task + WAITS_AT + lane * sizeof(DeviceWait));
-        if (lane == 0 && ticket + 2 * gridDim.x < Bundle::END_TASK)
+        if (lane == 0 && ticket + 2 * gridDim.x < Bundle::TASKS)
             prefetch_to_l2(task + 2 * gridDim.x * sizeof(DeviceTask));
         if (launch.models >> __shfl_sync(~0u, chunk.y, 0) & 1)
             break;
         if (lane == 31)
-            ticket = next_ticket_of<Bundle>(launch);
+            ticket = increment_relaxed(&control_of(launch)->next_ticket);
     }
 
     const int step = __shfl_sync(~0u, chunk.x, 0);
@@ -189,23 +176,18 @@ DEVICE void fetch_job(const Launch &launch, unsigned ticket, int &fetched_step, 
 // CUDA graph with the same arguments.
 template <class Bundle> DEVICE void leave(const Launch &launch) {
     Control *control = control_of(launch);
-    if (Bundle::KERNEL > 0)
-        wait_for_earlier_kernel();
-    if (Bundle::KERNEL + 1 < Bundle::KERNELS ||
-        !__syncthreads_or(threadIdx.x == 0 && arrive(&control->blocks_out, gridDim.x)))
+    if (!__syncthreads_or(threadIdx.x == 0 && arrive(&control->blocks_out, gridDim.x)))
         return;
 #pragma unroll 1
     for (int i = threadIdx.x; i < Bundle::COUNTERS; i += Bundle::THREADS)
         counters_of(launch)[i] = 0;
-    if (threadIdx.x < Bundle::KERNELS)
-        *ticket_counter(launch, threadIdx.x) = 0;
+    if (threadIdx.x == 0)
+        control->next_ticket = 0;
 }
 
 template <class Bundle> DEVICE void run_tasks(const Launch &launch) {
     constexpr int THREADS = Bundle::THREADS;
     __shared__ Job job;
-    if (Bundle::KERNEL + 1 < Bundle::KERNELS)
-        let_next_kernel_start();
     if (launch.notes_times && threadIdx.x == 0)
         atomicMax(&control_of(launch)->inverted_start_ns, ~nanoseconds());
     if (threadIdx.x == 0)

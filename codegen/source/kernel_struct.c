@@ -31,8 +31,7 @@ static const char *run_call(const Variant *variant, Arena *arena) {
     return call.data;
 }
 
-static void emit_variant_switches(Text *text, Variants variants, const bool *is_used,
-                                  const bool *is_generic) {
+static void emit_variant_switches(Text *text, Variants variants, const bool *is_generic) {
     static const char WAIT[] = "wait_and_stage<Kernel>(job, turn)", NOTHING[] = "void()",
                       STAGED[] = "staged_value<Kernel>(job, cell, point, planes)";
     Arena *arena = text->arena;
@@ -43,8 +42,8 @@ static void emit_variant_switches(Text *text, Variants variants, const bool *is_
             own->stage ? arena_printf(arena, "%s<Kernel>(job)", own->stage) : NOTHING;
         const char *value =
             own->value ? arena_printf(arena, "%s(job, cell, point)", own->value) : STAGED;
-        PUSH(arena, &starts, !is_used[i] ? NULL : own->run ? run_call(own, arena) : WAIT);
-        PUSH(arena, &stages, !is_used[i] || own->run ? NULL : stage);
+        PUSH(arena, &starts, own->run ? run_call(own, arena) : WAIT);
+        PUSH(arena, &stages, own->run ? NULL : stage);
         PUSH(arena, &values, is_generic[i] ? value : NULL);
     }
     emit_switch(text,
@@ -112,8 +111,7 @@ static void emit_layer_formulas(Text *text, const Formulas *formulas, const Step
 }
 
 void emit_kernel_members(Text *text, const Program *program, const Formulas *formulas,
-                         const StepChoice *choices, int count, const bool *is_absent) {
-    bool *is_used = NEW(text->arena, bool, count); // by variant
+                         const StepChoice *choices, int count) {
     bool *uses_formula[EPILOGUE_COUNT], *is_generic = NEW(text->arena, bool, count);
     for (int i = 0; i < EPILOGUE_COUNT; i++)
         uses_formula[i] = NEW(text->arena, bool, formulas->classes.count);
@@ -127,11 +125,8 @@ void emit_kernel_members(Text *text, const Program *program, const Formulas *for
         Problem problem = tiled_problem(program, choice->step, &choice->tiling);
         const Step *step = problem.step;
         Variant variant = tiling_variant(&problem, &choice->tiling, choice->shape);
-        int number = add_variant(&variants, variant, text->arena);
-        if (is_absent && is_absent[choice - choices])
-            continue;
-        is_used[number] = true;
-        is_generic[number] |= variant.epilogue == EPILOGUE_GENERIC;
+        is_generic[add_variant(&variants, variant, text->arena)] |=
+            variant.epilogue == EPILOGUE_GENERIC;
         epilogues |= BIT(variant.epilogue);
         kinds_in_64_bits |= step->has_64_bit_lanes ? BIT(step->kind) : 0;
         traits |= step_traits(program, step, &choice->tiling, &variant);
@@ -151,7 +146,7 @@ void emit_kernel_members(Text *text, const Program *program, const Formulas *for
         "    static constexpr unsigned EPILOGUES = %#x, TRAITS = %#x, KINDS_IN_64_BITS = %#x;\n",
         kernel_threads(choices->shape), choices->shape.blocks_per_sm, most_operands, has_splits,
         has_residuals, has_part_vectors, epilogues, traits, kinds_in_64_bits);
-    emit_variant_switches(text, variants, is_used, is_generic);
+    emit_variant_switches(text, variants, is_generic);
     if (has_groups)
         emit_layer_formulas(text, formulas, choices, count);
     emit_formula_switch(text, true, formulas, uses_formula[EPILOGUE_FAST]);

@@ -4,7 +4,6 @@
 #include "codegen/formulas/formulas.h"
 #include "ir/schedule/schedule.h"
 
-// Its members, for steps of one block shape. Variants are numbered as they first appear. Choices
-// that are absent get no code; `is_absent` may be NULL.
+// Its members, for steps of one block shape. Variants are numbered as they first appear.
 void emit_kernel_members(Text *text, const Program *program, const Formulas *formulas,
-                         const StepChoice *choices, int count, const bool *is_absent);
+                         const StepChoice *choices, int count);

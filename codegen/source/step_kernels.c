@@ -33,7 +33,7 @@ const char *step_kernels_source(const Program *program, const StepChoice *choice
         if (is_grouped(&choices[i].tiling))
             continue;
         Text members = text_new(arena);
-        emit_kernel_members(&members, program, &formulas, &choices[i], 1, NULL);
+        emit_kernel_members(&members, program, &formulas, &choices[i], 1);
         int number = 0;
         while (number < distinct.count && strcmp(distinct.items[number], members.data) != 0)
             number++;

@@ -16,7 +16,6 @@ enum {
     SCHEDULE_VERSION = 5,
     OLDEST_SCHEDULE_VERSION = 4, // which had no groups
     ARENA_ALIGNMENT = 256,
-    MOST_CUTS = 15,
     // Proving the order takes a bit for each pair of the bands of linked models.
     MAX_BANDS_PER_MODEL = 1 << 16,
 };
@@ -72,7 +71,6 @@ typedef struct {
     int *first_bands; // by step, and one more for the end
     ARRAY(Band) bands;
     Tasks order;
-    Ints cuts; // the tickets at which the fused plan starts another persistent kernel, ascending
     int64_t *offsets; // by slot, in bytes
 
     PlanKind plan;
@@ -84,13 +82,6 @@ typedef struct {
 
 static inline bool is_separate(const Schedule *schedule) {
     return schedule->plan != PLAN_FUSED;
-}
-
-// Of one of the fused plan's kernels, which has one more of them than it has cuts.
-static inline Span kernel_tickets(const Schedule *schedule, int kernel) {
-    return (Span){kernel ? schedule->cuts.items[kernel - 1] : 0, kernel < schedule->cuts.count
-                                                                     ? schedule->cuts.items[kernel]
-                                                                     : schedule->order.count};
 }
 
 static inline KernelShape step_shape(const Schedule *schedule, int step) {

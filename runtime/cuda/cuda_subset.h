@@ -27,23 +27,6 @@ typedef struct {
     unsigned char from_port, to_port, type, reserved[5];
 } CUgraphEdgeData;
 
-typedef union {
-    uint64_t pad[8];
-    int programmaticStreamSerializationAllowed;
-} CUlaunchAttributeValue;
-
-typedef struct {
-    int id;
-    CUlaunchAttributeValue value;
-} CUlaunchAttribute;
-
-typedef struct {
-    unsigned gridDimX, gridDimY, gridDimZ, blockDimX, blockDimY, blockDimZ, sharedMemBytes;
-    CUstream hStream;
-    CUlaunchAttribute *attrs;
-    unsigned numAttrs;
-} CUlaunchConfig;
-
 enum {
     CUDA_SUCCESS = 0,
     CUDA_ERROR_OUT_OF_MEMORY = 2,
@@ -66,7 +49,6 @@ enum {
     CU_EVENT_DISABLE_TIMING = 2,
     CU_EVENT_RECORD_EXTERNAL = 1,
     CU_EVENT_WAIT_EXTERNAL = 1,
-    CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION = 6,
     CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC = 1,
     CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC = 1,
 };
@@ -106,7 +88,6 @@ CUresult cuStreamDestroy_v2(CUstream);
 CUresult cuStreamSynchronize(CUstream);
 CUresult cuLaunchKernel(CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
                         unsigned, CUstream, void **, void **);
-CUresult cuLaunchKernelEx(const CUlaunchConfig *, CUfunction, void **, void **);
 CUresult cuEventCreate(CUevent *, unsigned);
 CUresult cuEventDestroy_v2(CUevent);
 CUresult cuEventRecord(CUevent, CUstream);

@@ -68,7 +68,7 @@
     X(cuGraphLaunch)
 
 // From CUDA 12.3 on. Without it, no kernel starts before the one that it follows has ended.
-#define EARLY_START_CALLS(X) X(cuGraphAddDependencies_v2) X(cuLaunchKernelEx)
+#define EARLY_START_CALLS(X) X(cuGraphAddDependencies_v2)
 
 typedef struct {
 #define DECLARE(name) __typeof__(name) *(name);

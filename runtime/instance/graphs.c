@@ -164,8 +164,8 @@ void weft_graphs_destroy(WeftInstance *instance) {
 
 bool weft_can_start_early(const WeftInstance *instance) {
     const Resident *resident = instance->resident;
-    return resident->kernels.count && resident->target->architecture >= 90 &&
-           resident->driver.cuLaunchKernelEx && resident->driver.cuGraphAddDependencies_v2;
+    return resident->target->flags & TARGET_IS_SEPARATE && resident->target->architecture >= 90 &&
+           resident->driver.cuGraphAddDependencies_v2;
 }
 
 void weft_graphs_note_move(WeftInstance *instance, const BundleTensor *tensor) {

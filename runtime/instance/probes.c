@@ -136,5 +136,5 @@ bool weft_set_early_start(WeftInstance *instance, bool starts_early, WeftError *
     if (!weft_can_start_early(instance))
         return weft_fail(out_error, "these kernels, or this driver, cannot start early");
     instance->starts_early = starts_early;
-    return !instance->graphs || IN_CONTEXT(instance->resident, rebuild_graphs(instance, out_error));
+    return IN_CONTEXT(instance->resident, rebuild_graphs(instance, out_error));
 }

@@ -83,7 +83,9 @@ static bool share_carveout(const Resident *resident, CUfunction kernel, WeftErro
                                    CU_SHAREDMEM_CARVEOUT_MAX_SHARED));
 }
 
-static bool find_listed_kernels(Resident *resident, WeftError *out_error) {
+static bool find_separate_kernels(Resident *resident, WeftError *out_error) {
+    if (!weft_driver_has_graphs(&resident->driver, out_error))
+        return false;
     resident->kernels = bundle_kernels(resident->bundle, resident->target);
     resident->functions = calloc(resident->kernels.count + 1, sizeof(CUfunction));
     if (!resident->functions)
@@ -113,12 +115,9 @@ static bool load_kernel(Resident *resident, WeftError *out_error) {
     if (!weft_driver_check(driver, loaded, "loading the kernel", out_error))
         return false;
     resident->module = module;
-    if (target->flags & TARGET_IS_SEPARATE)
-        return weft_driver_has_graphs(driver, out_error) &&
-               find_listed_kernels(resident, out_error);
-    return find_kernel(resident, BUNDLE_KERNEL, &resident->kernel, out_error) &&
-           (!target->launches.bytes || (share_carveout(resident, resident->kernel, out_error) &&
-                                        find_listed_kernels(resident, out_error)));
+    return target->flags & TARGET_IS_SEPARATE
+               ? find_separate_kernels(resident, out_error)
+               : find_kernel(resident, BUNDLE_KERNEL, &resident->kernel, out_error);
 }
 
 static size_t bytes_needed(const Resident *resident) {

@@ -14,48 +14,14 @@ static bool resolve_models(const WeftInstance *instance, uint64_t *models, WeftE
     return true;
 }
 
-// Their counters order them, so on Hopper each takes the SMs as the one before leaves them.
-static bool launch_later_kernels(const WeftInstance *instance, CUstream stream, void **parameters,
-                                 WeftError *out_error) {
-    const Resident *resident = instance->resident;
-    CUlaunchAttribute early = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
-                               .value.programmaticStreamSerializationAllowed = 1};
-    const CUlaunchConfig config = {resident->blocks,
-                                   1,
-                                   1,
-                                   resident->target->threads_per_block,
-                                   1,
-                                   1,
-                                   resident->target->shared_bytes,
-                                   stream,
-                                   &early,
-                                   1};
-    for (size_t i = 0; i < resident->kernels.count; i++)
-        if (!(instance->starts_early
-                  ? CALL(resident, "launching the kernels",
-                         cuLaunchKernelEx(&config, resident->functions[i], parameters, NULL))
-                  : CALL(resident, "launching the kernels",
-                         cuLaunchKernel(resident->functions[i], config.gridDimX, 1, 1,
-                                        config.blockDimX, 1, 1, config.sharedMemBytes, stream,
-                                        parameters, NULL))))
-            return false;
-    return true;
-}
-
 static bool launch_fused(WeftInstance *instance, CUstream stream, WeftError *out_error) {
     const Resident *resident = instance->resident;
     const BundleTarget *target = resident->target;
     void *parameters[] = {&instance->launch};
-    if (!resident->blocks)
-        return true;
-    if (!CALL(resident, "launching the kernel",
-              cuLaunchKernel(resident->kernel, resident->blocks, 1, 1, target->threads_per_block, 1,
-                             1, target->shared_bytes, stream, parameters, NULL)))
-        return false;
-    if (launch_later_kernels(instance, stream, parameters, out_error))
-        return true;
-    instance->needs_reset = true; // only the last kernel zeroes the counters
-    return false;
+    return !resident->blocks ||
+           CALL(resident, "launching the kernel",
+                cuLaunchKernel(resident->kernel, resident->blocks, 1, 1, target->threads_per_block,
+                               1, 1, target->shared_bytes, stream, parameters, NULL));
 }
 
 static bool may_launch(WeftInstance *instance, uint64_t models, Queue queue, WeftError *out_error) {

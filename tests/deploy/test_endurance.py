@@ -66,7 +66,7 @@ def test_our_declarations_agree_with_the_toolkit():
     subset = (ROOT / "runtime/cuda/cuda_subset.h").read_text()
     constants = re.findall(r"(\w+) = (\d+),", subset)
     checks = "".join(f'_Static_assert({name} == {value}, "");\n' for name, value in constants)
-    for name in re.findall(r"typedef struct {[^}]*} (\w+);", subset):
+    for name in re.findall(r"^} (\w+);", subset, re.M):
         fields = re.search(rf"typedef struct {{([^}}]*)}} {name};", subset)[1]
         checks += f"struct our_{name} {{{fields}}};\n"
         for field in re.findall(r"(\w+)(?:\[\d+\])?[,;]", fields):

@@ -49,15 +49,6 @@ static Status check_waits_point_back(const Program *program, const Schedule *sch
     return OK;
 }
 
-static Status check_cuts(const Schedule *schedule) {
-    if (schedule->cuts.count > MOST_CUTS)
-        return FAIL("there are at most %d cuts", MOST_CUTS);
-    for (int kernel = 0; schedule->cuts.count && kernel <= schedule->cuts.count; kernel++)
-        if (span_is_empty(kernel_tickets(schedule, kernel)))
-            return FAIL("kernel %d has no task; a cut stands between two \"take\" lines", kernel);
-    return OK;
-}
-
 static Status check_alignment(const Program *program, const Schedule *schedule) {
     for (int slot = 0; slot < slot_count(program); slot++)
         if (schedule->offsets[slot] < 0 || schedule->offsets[slot] % ARENA_ALIGNMENT)
@@ -114,7 +105,6 @@ static Status check_hazards(const Program *program, const Schedule *schedule, Sp
 
 static Status run_checks(const Program *program, const Schedule *schedule, Arena *scratch) {
     TRY(check_each_task_once(program, schedule, scratch));
-    TRY(check_cuts(schedule));
     TRY(check_alignment(program, schedule));
     TRY(schedule_verify_barriers(program, schedule));
     for (Span models = {0}; models.end < program->models.count;) {

@@ -276,14 +276,9 @@ static Status parse_order_line(Parser *parser, OrderLine *line) {
                    : expected(parser, "\"barrier\" or \"slot\" after the models' last step");
     if (accept_word(parser, "take"))
         return parse_take(parser, line);
-    if (accept_word(parser, "cut")) {
-        line->kind = LINE_CUT;
-        return OK;
-    }
     return accept_word(parser, "band")
                ? parse_band(parser, line)
-               : expected(parser,
-                          "\"take\", \"cut\", \"slot\" or \"band\" after the models' last step");
+               : expected(parser, "\"take\", \"slot\" or \"band\" after the models' last step");
 }
 
 static Status parse_lines(Parser *parser) {

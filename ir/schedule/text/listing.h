@@ -15,7 +15,7 @@ typedef struct {
     const char *comment; // "" where there is none
 } StepLine;
 
-typedef enum { LINE_TAKE, LINE_CUT, LINE_SLOT, LINE_BAND, LINE_BARRIER } LineKind;
+typedef enum { LINE_TAKE, LINE_SLOT, LINE_BAND, LINE_BARRIER } LineKind;
 
 // A line after the last step. A band has an entry for each range that it waits for.
 typedef struct {

@@ -116,7 +116,6 @@ static Status follow_line(const Program *program, const OrderLine *line, Arena *
                           Schedule *schedule) {
     switch (line->kind) {
     case LINE_TAKE: return add_tasks(line, arena, schedule);
-    case LINE_CUT: PUSH(arena, &schedule->cuts, schedule->order.count); return OK;
     case LINE_SLOT: return place_slot(program, line, arena, schedule);
     case LINE_BAND: return add_waits(line, arena, schedule);
     default:

@@ -49,17 +49,13 @@ static void print_step(const Program *program, const Schedule *schedule, int ind
 static void print_order(const Schedule *schedule, Text *text) {
     text_printf(text, "\n# The order in which blocks take tasks: a step, and some of its tasks.\n");
     const Task *tasks = schedule->order.items;
-    for (int kernel = 0; kernel <= schedule->cuts.count; kernel++) {
-        Span tickets = kernel_tickets(schedule, kernel);
-        text_printf(text, "%s", kernel ? "cut\n" : "");
-        for (int64_t first = tickets.first, last = first; first < tickets.end; first = ++last) {
-            while (last + 1 < tickets.end && tasks[last + 1].step == tasks[first].step &&
-                   tasks[last + 1].index == tasks[last].index + 1)
-                last++;
-            text_printf(text, "take %d", tasks[first].step);
-            print_range(text, tasks[first].index, tasks[last].index);
-            text_printf(text, "\n");
-        }
+    for (int first = 0, last = 0; first < schedule->order.count; first = ++last) {
+        while (last + 1 < schedule->order.count && tasks[last + 1].step == tasks[first].step &&
+               tasks[last + 1].index == tasks[last].index + 1)
+            last++;
+        text_printf(text, "take %d", tasks[first].step);
+        print_range(text, tasks[first].index, tasks[last].index);
+        text_printf(text, "\n");
     }
 }
 

@@ -246,20 +246,6 @@ DEVICE bool arrive(unsigned *counter, unsigned count) {
     return old == count - 1;
 }
 
-// Programmatic dependent launch. Before Hopper, a kernel starts only after the one before has
-// ended.
-DEVICE void wait_for_earlier_kernel() {
-#if __CUDA_ARCH__ >= 900
-    asm volatile("griddepcontrol.wait;" ::: "memory");
-#endif
-}
-
-DEVICE void let_next_kernel_start() {
-#if __CUDA_ARCH__ >= 900
-    asm volatile("griddepcontrol.launch_dependents;");
-#endif
-}
-
 DEVICE unsigned long long nanoseconds() {
     unsigned long long now;
     asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
