@@ -1,4 +1,4 @@
-"""Compiles a classifier, a detector and a segmenter into one kernel, and runs it on a picture."""
+"""Compiles a classifier, a detector and a segmenter into one program, and runs it on a picture."""
 
 import argparse
 import os
@@ -15,6 +15,7 @@ from models.light import networks
 from models.pictures import CREDITS, photograph
 
 DEFAULT_PICTURE = "chelsea.png"
+BASELINE = "multi_stream"
 OUTPUTS = ("classifier:logits", "detector:boxes", "detector:scores", "segmenter:logits")
 
 
@@ -73,6 +74,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m models.demo", description=__doc__)
     parser.add_argument("picture", nargs="?", type=Path, help="a PNG or JPEG; default a cat")
     parser.add_argument("-o", "--output", type=Path, default=Path("build/demo"), metavar="DIR")
+    parser.add_argument("--predicted", action="store_true", help="do not run the timings")
     options = parser.parse_args()
     source = (options.picture or photograph(DEFAULT_PICTURE)).expanduser()
     if not source.is_file():
@@ -90,9 +92,10 @@ def main() -> None:
     inputs = [f"--input={model.stem}={picture}" for model in models]
     inputs += [f"--pixels={model.stem}=imagenet" for model in models]
     outputs = [f"--output={name}={output_file(folder, name)}" for name in OUTPUTS]
-    weft("compile", *models, "--plan", "fused", "-o", bundle)
+    weft("compile", *models, "-o", bundle)
     weft("run", bundle, *inputs, *outputs)
     weft("verify", bundle, *inputs)
+    weft("bench", bundle, "--rows", BASELINE, *(["--runs", "0"] if options.predicted else []))
 
     credit = "" if options.picture else f" ({CREDITS[DEFAULT_PICTURE]}; from scikit-image)"
     print(f"\nWhat one launch found in {source.name}{credit}:")

@@ -1,6 +1,7 @@
 #include "search/trials.h"
 
 #include "search/plans/cost_model.h"
+#include "search/plans/separate/plans.h"
 #include "tiles/sources.h"
 
 #include <math.h>
@@ -15,17 +16,25 @@ typedef struct {
     double best_score, best_us;
 } Series;
 
+static TaskSpans expected_spans(const Machine *machine, const Schedule *schedule,
+                                const Candidate **choices, Arena *arena) {
+    if (is_separate(schedule))
+        return replay_streams(machine, schedule, arena).timeline;
+    Trace trace = {.arena = arena};
+    simulate_schedule(machine, schedule, choices, &trace);
+    return trace.spans;
+}
+
 // The device's time for a step's tasks, less the slowing by neighbours that the simulator expects.
 static Records records_of(const Machine *machine, const Schedule *schedule, Timeline timeline,
                           Arena *scratch, Arena *arena) {
     const Program *program = machine->program;
     const Candidate **choices = schedule_choices(machine, schedule, scratch);
-    Trace trace = {.arena = scratch};
-    simulate_schedule(machine, schedule, choices, &trace);
+    TaskSpans spans = expected_spans(machine, schedule, choices, scratch);
     double *seen_us = NEW(scratch, double, program->steps.count),
            *expected_us = NEW(scratch, double, program->steps.count);
     for (int ticket = 0; ticket < schedule->order.count; ticket++) {
-        const TaskSpan *seen = &timeline.spans[ticket], *expected = &trace.spans.items[ticket];
+        const TaskSpan *seen = &timeline.spans[ticket], *expected = &spans.items[ticket];
         seen_us[expected->step] += seen->end_us - seen->ready_us;
         expected_us[expected->step] += expected->end_us - expected->ready_us;
     }
@@ -34,8 +43,8 @@ static Records records_of(const Machine *machine, const Schedule *schedule, Time
         if (seen_us[i] <= 0) // it has no tasks, or a coarse clock has not ticked
             continue;
         Problem problem = tiled_problem(program, i, &schedule->tilings[i]);
-        Candidate analytic = candidate_of(machine, &problem, &schedule->tilings[i], schedule->shape,
-                                          IN_FUSED_KERNEL);
+        Candidate analytic = candidate_of(machine, &problem, &schedule->tilings[i],
+                                          choices[i]->shape, choices[i]->setting);
         PUSH(arena, &records,
              (Record){task_key(&problem, &analytic, arena),
                       method_code_version(analytic.tiling.method, arena),
@@ -84,12 +93,21 @@ void timeline_finishes(const Program *program, const TaskSpan *spans, int count,
     }
 }
 
+static Status search_trial(const Series *series, int trial, Schedule *out_schedule) {
+    SearchOptions options = options_for(series, trial);
+    if (!series->trials.are_separate)
+        return search_schedule(series->program, series->gpu, options, series->arena, out_schedule);
+    SeparatePlans plans;
+    TRY(search_separate_plans(series->program, series->gpu, options, series->arena, &plans));
+    *out_schedule = plans.by_plan[PLAN_BRANCHES].schedule;
+    return OK;
+}
+
 static Status run_trial(Series *series, int trial, Arena *scratch) {
     const Program *program = series->program;
     Schedule schedule;
     Timeline timeline = {0};
-    TRY(search_schedule(program, series->gpu, options_for(series, trial), series->arena,
-                        &schedule));
+    TRY(search_trial(series, trial, &schedule));
     if (!trial)
         *series->best = schedule;
     if (series->options->is_interrupted && series->options->is_interrupted())

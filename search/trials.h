@@ -21,6 +21,7 @@ typedef struct {
     // After each run: what it taught, how long it took, and the least so far.
     Status (*keep)(void *context, int trial, Records records, double total_us, double best_us);
     void *context;
+    bool are_separate; // kernels, in place of the fused one
 } Trials;
 
 // Adds what it learns to `options->records`.

@@ -1,5 +1,6 @@
 """The chart in the docs: bars for the bundles and lines for the sweep, each from one table."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import matplotlib
@@ -7,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from bench.suite.bundles import HEADLINE, SWEEP, Bundle
-from bench.suite.results import CUDNN, PEERS, SOURCES, Json
+from bench.suite.results import CUDNN, PEERS, SOURCES, Json, emitted_speeds
 
 # A series is the best of the rows that it names. The colours are Okabe and Ito's.
 SERIES = {
@@ -22,20 +23,21 @@ SERIES = {
 }
 
 
-def _series(table: Json, bundles: list[Bundle], figure: str) -> dict[str, dict[int, float]]:
+def _series(
+    table: Json, bundles: list[Bundle], figures: Callable[[Json], dict[str, float]]
+) -> dict[str, dict[int, float]]:
     """For each series that has any, its figure by the bundle's position."""
     series: dict[str, dict[int, float]] = {}
     for position, bundle in enumerate(bundles):
-        rows = table["bundles"].get(bundle.name, {}).get("rows", {})
+        rows = figures(table["bundles"][bundle.name]) if bundle.name in table["bundles"] else {}
         for label, (_, names) in SERIES.items():
-            if values := [rows[name][figure] for name in names if name in rows]:
+            if values := [rows[name] for name in names if name in rows]:
                 series.setdefault(label, {})[position] = min(values)
     return series
 
 
 def _draw_bundles(axes: Axes, table: Json) -> None:
-    series = _series(table, HEADLINE, "ratio")
-    del series["fused"]
+    series = _series(table, HEADLINE, emitted_speeds)
     width = 0.84 / max(len(series), 1)
     for index, (label, ratios) in enumerate(series.items()):
         places = [position - 0.42 + (index + 0.5) * width for position in ratios]
@@ -43,15 +45,19 @@ def _draw_bundles(axes: Axes, table: Json) -> None:
         ink = "white" if label == "stages" else "black"
         for place, ratio in zip(places, ratios.values(), strict=True):
             axes.text(place, 0.08, f"{ratio:.2f}", ha="center", rotation=90, color=ink, size=8)
-    axes.axhline(1, color=SERIES["fused"][0], linewidth=1, label="fused")
+    axes.axhline(1, color="black", linewidth=1)
     axes.set_xticks(range(len(HEADLINE)), [bundle.name for bundle in HEADLINE], rotation=20)
-    axes.set_ylabel("time ÷ fused's time")
+    axes.set_ylabel("time ÷ the emitted plan's")
     axes.margins(y=0.25)
     axes.legend(frameon=False, fontsize=8, ncols=3, loc="upper center")
 
 
+def _latencies(entry: Json) -> dict[str, float]:
+    return {name: row["latency_us"] for name, row in entry["rows"].items()}
+
+
 def _draw_sweep(axes: Axes, table: Json) -> None:
-    for label, times_us in _series(table, SWEEP, "latency_us").items():
+    for label, times_us in _series(table, SWEEP, _latencies).items():
         counts = [position + 1 for position in times_us]
         line = ":" if label == "stages" else ".-"  # it often lies on multi_stream
         axes.plot(counts, list(times_us.values()), line, color=SERIES[label][0], label=label)

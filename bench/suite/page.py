@@ -7,16 +7,12 @@ from statistics import geometric_mean
 from bench.suite import results
 from bench.suite.bundles import HEADLINE, SUITE
 from bench.suite.chart import draw_chart
-from bench.suite.results import CUDNN, OWN_PLANS, PEERS, Json
+from bench.suite.results import CUDNN, OWN_PLANS, PEERS, Json, emitted_row, emitted_speeds
 
 PAGE = "docs/benchmarks.md"
 CHART = "docs/benchmarks.svg"
 ROWS = OWN_PLANS + CUDNN + PEERS
 BASELINE = "multi_stream"
-WHAT_IF = (
-    "The same bundles, simulated [with the cost of a counter doubled and of a launch "
-    "halved](timing-model.md#what-if)."
-)
 ORIGINS = {
     "measured": "**measured** on {device}",
     "simulated": "**simulated** by the virtual GPU",
@@ -47,81 +43,65 @@ def _status(tables: list[Json]) -> str:
     )
 
 
-Times = dict[str, float]  # by row
+Line = dict[str, str]  # a table's cells, by column
 
 
-def _times(entry: Json, figure: str) -> Times:
-    return {name: row[figure] for name, row in entry["rows"].items() if figure in row}
+def _what_if(entry: Json) -> float | None:
+    own, baseline = (
+        entry["rows"].get(name, {}).get("what_if_us") for name in (emitted_row(entry), BASELINE)
+    )
+    return baseline / own if own and baseline else None
 
 
-def _speeds(entry: Json, figure: str) -> Times:
-    """Of `fused` over each other row. A recorded ratio is to `fused` in the same process."""
-    times = _times(entry, "ratio" if figure == "latency_us" else figure)
-    return {name: time / times["fused"] for name, time in times.items() if name != "fused"}
-
-
-def _emitted(entry: Json, figure: str) -> str:
-    name, speeds = entry.get("emitted"), _speeds(entry, figure) | {"fused": 1}
-    has_both = {name, BASELINE} <= speeds.keys()
-    return f"{speeds[BASELINE] / speeds[str(name)]:.2f}× `{name}`" if has_both else "–"
-
-
-def _cells(entry: Json, figure: str, columns: list[str]) -> list[str]:
-    times, speeds = _times(entry, figure), _speeds(entry, figure)
-    best = min(speeds, key=speeds.__getitem__, default=None)
-    cells = [f"{times[name]:,.0f}" if name in times else "–" for name in columns]
-    return [*cells, f"{speeds[best]:.2f}× `{best}`" if best else "–"]
-
-
-def _means(entries: list[Json], figure: str, columns: list[str]) -> list[str]:
-    """A column that lacks any of the bundles has no mean."""
-    speeds = [_speeds(entry, figure) for entry in entries]
-    series = [[each.get(name, 0) for each in speeds] for name in columns]
-    series.append([min(each.values(), default=0) for each in speeds])
-    return [f"**{geometric_mean(values):.2f}×**" if all(values) else "" for values in series]
-
-
-def _grid(table: Json, figure: str) -> str:
-    columns = _row_names([table])
-    entries = {
-        bundle: table["bundles"][bundle.name]
-        for bundle in SUITE
-        if "fused" in _times(table["bundles"].get(bundle.name, {"rows": {}}), figure)
-    }
-    lines = [
-        ["Bundle", *(f"`{name}`" for name in columns), "Speed of `fused` over the best other"],
-        ["---", *["--:"] * len(columns), "---"],
-        *(
-            [f"`{bundle.name}`", *_cells(entry, figure, columns)]
-            for bundle, entry in entries.items()
+def _gains(entry: Json) -> dict[str, float]:
+    speeds = emitted_speeds(entry)
+    gains = {
+        f"Over `{BASELINE}`": speeds.get(BASELINE),
+        "[What if](timing-model.md#what-if)": _what_if(entry),
+        "Over the best of cuDNN and the peers": min(
+            (speeds[name] for name in CUDNN + PEERS if name in speeds), default=None
         ),
-    ]
-    if any("emitted" in entry for entry in entries.values()):
-        column = [f"Emitted, over `{BASELINE}`", "---"]
-        column += [_emitted(entry, figure) for entry in entries.values()]
-        lines = [[*line, cell] for line, cell in zip(lines, column, strict=True)]
-    headline = [entry for bundle, entry in entries.items() if bundle in HEADLINE]
-    if len(headline) > 1:
-        label = f"`fused`'s speed over it, geometric mean of {len(headline)} at batch 1"
-        means = [label, *_means(headline, figure, columns)]
-        lines.append(means + [""] * (len(lines[0]) - len(means)))
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines) if entries else ""
+    }
+    return {title: gain for title, gain in gains.items() if gain}
+
+
+def _line(bundle: str, entry: Json) -> Line:
+    line = {"Bundle": f"`{bundle}`"}
+    for name, row in entry["rows"].items():
+        stars = "**" * (name == emitted_row(entry))
+        line[f"`{name}`"] = f"{stars}{row['latency_us']:,.0f}{stars}"
+    return line | {title: f"{gain:.2f}×" for title, gain in _gains(entry).items()}
+
+
+def _means(entries: list[Json]) -> Line:
+    """A column that lacks any of the bundles has no mean."""
+    gains = [_gains(entry) for entry in entries]
+    return {"Bundle": f"Geometric mean of {len(entries)}"} | {
+        title: f"{geometric_mean(each[title] for each in gains):.2f}×"
+        for title in gains[0]
+        if all(title in each for each in gains)
+    }
 
 
 def _table(table: Json) -> str:
+    entries = {it: table["bundles"][it.name] for it in SUITE if it.name in table["bundles"]}
+    lines = [_line(bundle.name, entry) for bundle, entry in entries.items()]
+    headline = [entry for bundle, entry in entries.items() if bundle in HEADLINE]
+    if len(headline) > 1:
+        lines.append(_means(headline))
+    gains = dict.fromkeys(title for entry in entries.values() for title in _gains(entry))
+    titles = ["Bundle", *(f"`{name}`" for name in _row_names([table])), *gains]
+    grid = [titles, ["---", *["--:"] * (len(titles) - 1)]]
+    grid += [[line.get(title, "") for title in titles] for line in lines]
     origin = ORIGINS[table["source"]].format(device=table["device"])
-    parts = [
-        f"### {table['gpu']}, {table['source']}",
-        f"Microseconds for all models, {origin}.",
-        _grid(table, "latency_us"),
-    ]
-    if what_if := _grid(table, "what_if_us"):
-        parts += [WHAT_IF, what_if]
-    return "\n\n".join(parts)
+    return (
+        f"### {table['gpu']}, {table['source']}\n\n"
+        f"Microseconds for all models, {origin}. The emitted plan is in bold.\n\n"
+    ) + "\n".join(f"| {' | '.join(cells)} |" for cells in grid)
 
 
 def results_text(tables: list[Json]) -> str:
-    chart = f"![The speed of the fused plan over the other rows]({Path(CHART).name})"
+    chart = f"![The speed of the emitted plan over the other rows]({Path(CHART).name})"
     return "\n\n".join([_status(tables), chart, *map(_table, tables)])
 
 

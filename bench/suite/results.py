@@ -54,6 +54,16 @@ def save(root: Path, tables: list[Json]) -> None:
     write_whole(root / RESULTS_FILE, json.dumps({"tables": tables}, indent=1) + "\n")
 
 
+def emitted_row(entry: Json) -> str:
+    return str(entry.get("emitted", "fused"))
+
+
+def emitted_speeds(entry: Json) -> dict[str, float]:
+    """Over each row. A recorded ratio is to `fused` in the same process."""
+    rows = entry["rows"]
+    return {name: row["ratio"] / rows[emitted_row(entry)]["ratio"] for name, row in rows.items()}
+
+
 def rows_of_report(report: Json) -> list[Json]:
     """The predictions in a bundle's report.json, as `weft bench --json` would list them."""
     times_us = report["predicted_us"]

@@ -90,3 +90,7 @@ Layout layout_of(const Program *program, const Schedule *schedule, Arena *arena)
     lay_out_control(&layout, arena);
     return layout;
 }
+
+size_t control_bytes(const Layout *layout) {
+    return (size_t)layout->region_bytes.items[REGION_CONTROL];
+}

@@ -5,7 +5,6 @@
 #include "codegen/formulas/formulas.h"
 #include "codegen/tables/describe.h"
 #include "ir/schedule/schedule.h"
-#include "runtime/launch.h"
 
 typedef struct {
     const Program *program;
@@ -27,7 +26,4 @@ static inline int counter_count(const Layout *layout) {
     return layout->first_counters[layout->program->steps.count];
 }
 
-// Control, the counters and the flagged sums.
-static inline size_t control_bytes(const Layout *layout) {
-    return (size_t)layout->region_bytes.items[REGION_CONTROL];
-}
+size_t control_bytes(const Layout *layout); // Control, the counters and the flagged sums

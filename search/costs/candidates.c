@@ -21,7 +21,8 @@ static const double MARGIN = 1.1;
 
 const Candidate grouped_candidate = {.tiling = GROUPED_TILING};
 
-static void weigh(const Machine *machine, const Step *step, Setting setting, Candidate *candidate) {
+static void weigh(const Machine *machine, const Step *step, Candidate *candidate) {
+    Setting setting = candidate->setting;
     const TaskCost *cost = &candidate->cost;
     double sms = machine->sm_count, tasks = candidate->grid.tasks,
            latency_us = task_latency_us(cost);
@@ -61,20 +62,21 @@ Candidate candidate_of(const Machine *machine, const Problem *problem, const Til
                            *tiling,
                            tile_grid(problem->step, tiling),
                            task_cost(machine, problem, tiling, shape),
+                           setting,
                            .resident_blocks = machine->sm_count * shape.blocks_per_sm,
                            .variant = variant_id(&variant),
                            .is_limited = variant.is_limited};
-    weigh(machine, problem->step, setting, &candidate);
+    weigh(machine, problem->step, &candidate);
     return candidate;
 }
 
-void correct_candidates(const Machine *machine, const Problem *problem, Setting setting,
-                        Candidate *candidates, int count) {
+void correct_candidates(const Machine *machine, const Problem *problem, Candidate *candidates,
+                        int count) {
     if (!machine->corrector.correct)
         return;
     machine->corrector.correct(machine->corrector.context, machine, problem, candidates, count);
     for (int i = 0; i < count; i++)
-        weigh(machine, problem->step, setting, &candidates[i]);
+        weigh(machine, problem->step, &candidates[i]);
 }
 
 KernelShapes kernel_shapes(const Gpu *gpu, Arena *arena) {
@@ -184,7 +186,7 @@ static Candidates candidates_of(const Machine *machine, const Problem *problem, 
         add_candidates(machine, problem, &limits, setting, &scratch, &all);
     }
     if (all.count)
-        correct_candidates(machine, problem, setting, all.items, all.count);
+        correct_candidates(machine, problem, all.items, all.count);
     if (setting == AS_OWN_KERNEL) {
         FOR_EACH (Candidate, candidate, all)
             add_to_front(candidate, 0, &scratch, &front);

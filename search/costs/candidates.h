@@ -5,11 +5,14 @@
 #include "search/costs/task_cost.h"
 #include "tiles/parts/candidates.h"
 
+typedef enum { IN_FUSED_KERNEL, AS_OWN_KERNEL } Setting;
+
 struct Candidate {
     KernelShape shape;
     Tiling tiling;
     TileGrid grid;
     TaskCost cost;
+    Setting setting;
     int resident_blocks;
     uint64_t variant; // see variant_id()
     bool is_limited;  // as in Variant
@@ -19,16 +22,14 @@ struct Candidate {
 
 typedef ARRAY(Candidate) Candidates;
 
-typedef enum { IN_FUSED_KERNEL, AS_OWN_KERNEL } Setting;
-
 extern const Candidate grouped_candidate; // for every step of a group but the last
 
 Candidate candidate_of(const Machine *machine, const Problem *problem, const Tiling *tiling,
                        KernelShape shape, Setting setting);
 
 // Passes a step's candidates through the machine's corrector.
-void correct_candidates(const Machine *machine, const Problem *problem, Setting setting,
-                        Candidate *candidates, int count);
+void correct_candidates(const Machine *machine, const Problem *problem, Candidate *candidates,
+                        int count);
 
 // The block shapes that fit the GPU.
 typedef ARRAY(KernelShape) KernelShapes;

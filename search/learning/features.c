@@ -42,8 +42,10 @@ Features task_features(const Machine *machine, const Problem *problem, const Can
         tile->warps_k, tile->stages ? tile->stages : tile_rounds(tile), candidate->tiling.splits,
         (double)tile->rows * tile->columns / kernel_threads(candidate->shape),
         // Its neighbours: its own step's other tasks, the other blocks of its SM, the other models.
+        // That count is negative for a kernel of its own.
         (double)candidate->grid.tasks / machine->sm_count, candidate->grid.strips,
-        candidate->shape.warps, candidate->shape.blocks_per_sm, machine->program->models.count,
+        candidate->shape.warps, candidate->shape.blocks_per_sm,
+        machine->program->models.count * (candidate->setting == AS_OWN_KERNEL ? -1 : 1),
         // The GPU.
         machine->trip_us * gpu->clock_mhz, gpu->mma_flop_per_sm_cycle,
         gpu->l2_gb_per_s / gpu->clock_mhz / gpu->sm_count,
@@ -52,11 +54,6 @@ Features task_features(const Machine *machine, const Problem *problem, const Can
     for (int i = 0; i < FEATURE_COUNT; i++)
         features.values[i] = (float)values[i];
     return features;
-}
-
-bool is_of_group(const Features *features) {
-    enum { KIND = 7 };
-    return features->values[KIND] >= 2 * STEP_KIND_COUNT;
 }
 
 // It leaves out what changes no task's own time: names, offsets, the values of constants, and how
@@ -71,5 +68,7 @@ const char *task_key(const Problem *problem, const Candidate *candidate, Arena *
     }
     tiling_print(tiling, tiling->method->name, &key);
     text_printf(&key, " in %dx%d", candidate->shape.warps, candidate->shape.blocks_per_sm);
+    if (candidate->setting == AS_OWN_KERNEL)
+        text_printf(&key, " as its own kernel");
     return key.data;
 }

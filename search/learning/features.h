@@ -9,5 +9,3 @@ Features task_features(const Machine *machine, const Problem *problem, const Can
 
 // The same for the same work, in whatever model or bundle.
 const char *task_key(const Problem *problem, const Candidate *candidate, Arena *arena);
-
-bool is_of_group(const Features *features); // of several steps

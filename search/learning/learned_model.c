@@ -30,7 +30,7 @@ Status starting_model_fit(Records records, Arena *arena, Bytes *out_json) {
     if (!records.count)
         return FAIL("there are no records to learn from");
     TRY(learner_fit(examples_of(records, arena, &labels),
-                    (Fitting){.members = 1, .trees = 60, .depth = 5}, &learner));
+                    (Fitting){.members = 1, .trees = 80, .depth = 6}, &learner));
     Status status = learner_save(&learner, arena, out_json);
     learner_free(&learner);
     return status;
@@ -69,22 +69,12 @@ static Records best_records(Records all, Arena *arena) {
     return merged;
 }
 
-// The starting model's data has no groups, so their analytic cost stands.
-static Status starting_guess(const LearnedModel *learned, Examples examples,
-                             const Features *features, Guess *out_guesses) {
-    TRY(learner_guess(&learned->starting, examples, out_guesses));
-    for (int i = 0; i < examples.count; i++)
-        if (is_of_group(&features[i]))
-            out_guesses[i].mean = 0;
-    return OK;
-}
-
 // The local trees learn what the starting model still gets wrong.
 static Status fit_local(LearnedModel *learned, Arena *scratch) {
     float *labels;
     Examples examples = examples_of(learned->records, scratch, &labels);
     Guess *guesses = NEW(scratch, Guess, examples.count);
-    TRY(starting_guess(learned, examples, (const Features *)examples.features, guesses));
+    TRY(learner_guess(&learned->starting, examples, guesses));
     for (int i = 0; i < examples.count; i++)
         labels[i] -= guesses[i].mean;
     return learner_fit(examples, local_fitting(0), &learned->local);
@@ -125,7 +115,7 @@ static Status correct(LearnedModel *learned, const Machine *machine, const Probl
         features[i] = task_features(machine, problem, &candidates[i]);
     Examples examples = {(const float *)features, count, .width = FEATURE_COUNT};
     Guess *starting = NEW(scratch, Guess, count), *local = NEW(scratch, Guess, count);
-    TRY(starting_guess(learned, examples, features, starting));
+    TRY(learner_guess(&learned->starting, examples, starting));
     TRY(learner_guess(&learned->local, examples, local));
     for (int i = 0; i < count; i++) {
         const Record *record = find_record(learned, problem, &candidates[i], scratch);

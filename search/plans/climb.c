@@ -32,7 +32,7 @@ Candidates *pin_candidates(const Machine *machine, const Candidates *candidates,
         PUSH(arena, &pinned[i],
              candidate_of(machine, &problem, &schedule->tilings[i], step_shape(schedule, i),
                           setting));
-        correct_candidates(machine, &problem, setting, pinned[i].items, 1);
+        correct_candidates(machine, &problem, pinned[i].items, 1);
     }
     return pinned;
 }

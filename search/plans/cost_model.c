@@ -33,7 +33,7 @@ const Candidate **schedule_choices(const Machine *machine, const Schedule *sched
         Candidate *candidate = NEW(arena, Candidate, 1);
         *candidate = candidate_of(machine, &problem, &schedule->tilings[step],
                                   step_shape(schedule, step), setting);
-        correct_candidates(machine, &problem, setting, candidate, 1);
+        correct_candidates(machine, &problem, candidate, 1);
         choices[step] = candidate;
     }
     return choices;

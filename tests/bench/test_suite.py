@@ -50,7 +50,7 @@ def test_the_page_shows_the_committed_results():
     assert page.results_text(results.load(ROOT)) in (ROOT / page.PAGE).read_text(), "make redraw"
 
 
-def test_a_table_holds_one_source_and_names_the_best_other_row():
+def test_a_table_holds_one_source_and_the_gain_over_the_best_rival():
     times_us = {"fused": 100, "sequential": 300, "cudnn_graph": 150, "pytorch": 200}
     rows = [
         {"name": name, "latency_us": us, "ratio": us / 100, "source": "measured"}
@@ -60,8 +60,8 @@ def test_a_table_holds_one_source_and_names_the_best_other_row():
     tables = []
     results.record(tables, "h100", "NVIDIA H100", "mobile", rows, "build")
     text = page.results_text(tables)
-    assert "| `mobile` | 100 | 300 | 150 | 200 | 1.50× `cudnn_graph` |" in text
-    assert "**Never measured:** `multi_stream`, `stages`, `grouped_streams`," in text
+    assert "| `mobile` | **100** | 300 | 150 | 200 | 1.50× |" in text
+    assert "**Never measured:** `multi_stream`, `stages`, `grouped_streams`, `branches`," in text
     assert "**measured** on NVIDIA H100" in text
 
 
@@ -81,10 +81,10 @@ def test_a_table_has_means_the_emitted_plan_and_the_what_if():
         ]
         for name in (bundle, f"{bundle}-batch8"):
             results.record(tables, "h100", None, name, rows, "build", emitted)
-    usual, what_if = page.results_text(tables).split(page.WHAT_IF)
-    assert "| `mobile` | 100 | 300 | 50 | 0.50× `multi_stream` | 1.00× `multi_stream` |" in usual
-    assert "mean of 2 at batch 1 |  | **3.00×** | **2.00×** | **1.22×** |  |" in usual
-    assert "| `mixed` | 200 | 100 | 400 | 0.50× `sequential` | 2.00× `fused` |" in what_if
+    text = page.results_text(tables)
+    assert "| `mobile` | 100 | 300 | **50** | 1.00× | 1.00× |" in text
+    assert "| `mixed` | **100** | 300 | 800 | 8.00× | 2.00× |" in text
+    assert "| Geometric mean of 2 |  |  |  | 2.83× | 1.41× |" in text
 
 
 @pytest.mark.slow

@@ -1,5 +1,6 @@
 """The demo, with and without Hugging Face."""
 
+import re
 import subprocess
 import sys
 
@@ -25,7 +26,7 @@ def test_the_trained_classifier_knows_an_espresso(require):
 def test_the_demo_without_the_hub_matches_the_oracle(tmp_path):
     no_hub = {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "empty")}
     result = subprocess.run(
-        [sys.executable, "-m", "models.demo", "-o", tmp_path],
+        [sys.executable, "-m", "models.demo", "--predicted", "-o", tmp_path],
         cwd=ROOT,
         env=ENVIRONMENT | no_hub | {"WEFT_BUILD": str(BUILD)},
         capture_output=True,
@@ -34,6 +35,7 @@ def test_the_demo_without_the_hub_matches_the_oracle(tmp_path):
     assert result.returncode == 0, result.stdout + result.stderr
     steps, findings = result.stdout.split("What one launch found")
     assert "Verified 4 outputs" in steps
+    assert re.search(r"^ *multi_stream +predicted", steps, re.M)
     assert "trained" not in findings and findings.count("seeded") == 3
 
     feeds = {

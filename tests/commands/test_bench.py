@@ -12,7 +12,7 @@ from tests.reference.harness import make_model, node, noise
 
 pytestmark = pytest.mark.lengthy
 
-OWN = ["fused", "sequential", "multi_stream", "stages", "grouped_streams"]
+OWN = ["fused", "sequential", "multi_stream", "stages", "grouped_streams", "branches"]
 OTHERS = ["cudnn", "cudnn_streams", "cudnn_graph", "cudnn_streams_graph"]
 OTHERS += ["pytorch", "tensorrt", "onnxruntime", "tvm"]
 

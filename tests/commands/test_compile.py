@@ -48,6 +48,7 @@ def test_the_folder_and_the_summary(tmp_path):
         "multi_stream",
         "stages",
         "grouped_streams",
+        "branches",
         "lower_bound",
     }
     assert 0 < predicted["lower_bound"] <= predicted["fused"]

@@ -110,6 +110,26 @@ def test_an_edited_plan_runs_as_written(plan, barriers, separate, models, tmp_pa
     assert ready[step == int(last)].min() >= end[step == 4].max() > 0
 
 
+@pytest.mark.parametrize("gpu", ["a100", "h100"])
+def test_branches_run_side_by_side(gpu, models, tmp_path):
+    nodes, weights = [node("Conv", "x w", "stem", pads=[1] * 4)], {"w": noise(16, 16, 3, 3) / 8}
+    for at, branch in enumerate("abc"):
+        weights |= {f"{branch}w": noise(160, 16, 3, 3, seed=at) / 8}
+        weights |= {f"{branch}v": noise(16, 160, 3, 3, seed=at) / 32}
+        nodes += [node("Conv", f"stem {branch}w", f"{branch}1", pads=[1] * 4)]
+        nodes += [node("Conv", f"{branch}1 {branch}v", branch, pads=[1] * 4)]
+    nodes += [node("Concat", "a b c", axis=1)]
+    forked, out = [tmp_path / "deep.onnx", models[1]], tmp_path / "out"
+    onnx.save(make_model(nodes, {"x": SHAPES["deep"]}, weights), forked[0])
+    compile_to(out, *forked, f"--gpu={gpu}", plan="separate")
+    assert report(out)["emitted"] == "branches"
+    check(out, forked, tmp_path)
+    assert "every check on" in weft("verify", out, "--only=deep", "--device=virtual").stdout
+    rows = json.loads(weft("bench", out, "--json", "--rows=grouped_streams").stdout)["rows"]
+    times = {row["name"]: row["latency_us"] for row in rows}
+    assert times["branches"] < times["grouped_streams"]  # simulated, so the same in every run
+
+
 def test_refit_changes_one_model(separate, models, tmp_path):
     copy = shutil.copytree(separate, tmp_path / "out")
     before = check(copy, models, tmp_path)

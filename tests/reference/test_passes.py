@@ -139,3 +139,18 @@ def test_outputs_keep_their_names(tmp_path):
     outputs = "x w of_input of_constant first second first"
     result = compare(tmp_path, nodes, IMAGE, WEIGHTS, outputs)
     assert result.operators == ["Identity", "Relu", "Identity"]
+
+
+@pytest.mark.parametrize(
+    ("inputs", "axis", "operators"),
+    [
+        ("a b x", 1, ["Concat"]),
+        ("x a b", -3, ["Concat"]),
+        ("b a x", 1, ["Split", "Concat"]),
+        ("a x b", 1, ["Split", "Concat"]),
+        ("a b", 2, ["Split", "Concat"]),
+    ],
+)
+def test_the_parts_of_a_split_rejoin_only_in_order(inputs, axis, operators, tmp_path):
+    nodes = [node("Split", "x", "a b", axis=1, num_outputs=2), node("Concat", inputs, axis=axis)]
+    assert compare(tmp_path, nodes, IMAGE, {}).operators == operators

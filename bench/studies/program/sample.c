@@ -19,10 +19,10 @@ static Status measure(void *context, const Schedule *schedule, Arena *arena,
                             WEFT_DEVICE_VIRTUAL, arena, out_timeline);
 }
 
-static Status keep(void *context, int trial, Records records, double total_us,
-                   __attribute__((unused)) double best_us) {
+static Status keep(void *context, __attribute__((unused)) int trial, Records records,
+                   double total_us, __attribute__((unused)) double best_us) {
     const Sampler *sampler = context;
-    say_progress("%s, run %d: %.1f us (simulated)", sampler->file.gpu, trial + 1, total_us);
+    say_progress("%s: %.1f us (simulated)", sampler->file.gpu, total_us);
     return records_add(sampler->file, records);
 }
 
@@ -35,10 +35,17 @@ Status sample_schedules(Words words, Arena *arena) {
     sampler.file = (RecordFile){words.items[0], sampler.subject.gpu.name};
     SearchOptions options = {.exploration = 2, .haste = 50};
     TRY(records_load(sampler.file, arena, &options.records));
-    options.seed = (uint64_t)options.records.count + (uint64_t)sampler.subject.gpu.sm_count;
-    Schedule best;
-    return search_with_trials(&sampler.subject.program, &sampler.subject.gpu, &options,
-                              (Trials){(int)runs, measure, keep, &sampler}, arena, &best);
+    // The runs alternate between the fused kernel and separate ones. Every other pair has no
+    // groups, which would otherwise hide the steps that they replace.
+    for (int64_t run = 0; run < runs; run++) {
+        Schedule best;
+        options.seed = (uint64_t)options.records.count + (uint64_t)sampler.subject.gpu.sm_count;
+        options.without = run % 4 < 2 ? 0 : BIT(TECHNIQUE_GROUPS);
+        TRY(search_with_trials(&sampler.subject.program, &sampler.subject.gpu, &options,
+                               (Trials){1, measure, keep, &sampler, .are_separate = run % 2}, arena,
+                               &best));
+    }
+    return OK;
 }
 
 Status fit_starting_model(Words words, Arena *arena) {

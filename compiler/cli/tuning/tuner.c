@@ -219,7 +219,7 @@ Status tuner_prepare(Arguments *arguments, const Manifest *manifest, const Progr
     Tuner *tuner = NEW(arena, Tuner, 1);
     *tuner = (Tuner){program, gpu, {path, gpu->name}, .count = (int)manifest->trials};
     search->is_interrupted = is_interrupted;
-    options->trials = (Trials){tuner->count, measure, keep, tuner};
+    options->trials = (Trials){tuner->count, measure, keep, .context = tuner};
     options->time_target = time_finalist;
     return prepare_trials(arguments, description, arena, tuner);
 }

@@ -102,6 +102,7 @@ static SearchOptions unconstrained(SearchOptions options) {
                            .without = options.without & BIT(TECHNIQUE_GROUPS),
                            .records = options.records,
                            .is_interrupted = options.is_interrupted,
+                           .exploration = options.exploration,
                            .haste = options.haste};
 }
 

@@ -33,13 +33,23 @@ static const char *finding(Subject *subject, const Schedule *schedule, const Ker
     return is_clean ? NULL : arena_printf(fixture->arena, "%s", error.message);
 }
 
+// Its splits meet by flags and by a fence in turn.
+static bool has_both_kinds_of_split(const Program *program, const Schedule *schedule) {
+    int count = 0;
+    for (int step = 0; step < program->steps.count; step++)
+        count += schedule->tilings[step].splits > 1;
+    return count >= 2;
+}
+
 static int build_subject(void **state) {
     Subject *subject = *state = calloc(1, sizeof *subject);
     setenv("WEFT_VIRTUAL_CHECKS", "all", true);
     setenv("WEFT_VIRTUAL_LABELS", codegen_task_labels(&subject->arena), true);
     Fixture *fixture = &subject->fixture;
     *fixture = fixture_new(GRAPH_SEED, 1, LAYERS, &subject->arena);
-    subject->schedule = random_schedule(fixture);
+    do
+        subject->schedule = random_schedule(fixture);
+    while (!has_both_kinds_of_split(&fixture->program, &subject->schedule));
     assert_ok(codegen_kernel(&fixture->program, &subject->schedule, &fixture->gpu, fixture->arena,
                              &subject->kernel));
     return 0;
@@ -84,6 +94,11 @@ static void faults_in_the_ptx_are_caught(void **state) {
         {"release to the block only", "red.release.gpu", "red.release.cta", "race"},
         {"no acquire", "ld.acquire.gpu", "ld.relaxed.gpu", "race"},
         {"split-K with no fence", "atom.acq_rel.gpu", "atom.relaxed.gpu", "race"},
+        {"flagged sums stored weakly", "st.relaxed.gpu.global.v4", "st.global.v4", "race"},
+        {"flagged sums polled weakly", "ld.relaxed.gpu.global.v4", "ld.global.v4", "race"},
+        {"flagged sums for the block only", "st.relaxed.gpu.global.v4", "st.relaxed.cta.global.v4",
+         "race"},
+        {"flagged sums never stored", "@wanted st.relaxed.gpu.global.v4", "} // ", "deadlock"},
         {"activations by ld.global.nc", "ld.global.v4.u32", "ld.global.nc.v4.u32", "non-coherent"},
         {"no cp.async wait", "cp.async.wait_group ", "cp.async.wait_group 9", "cp.async"},
         {"no cp.async commit", "cp.async.commit_group", "// ", "cp.async"},
@@ -104,7 +119,7 @@ static void faults_in_the_source_are_caught(void **state) {
          "shared"},
         {"no barrier after the wait", "is_ready = __syncthreads_and(", "is_ready = (", "global"},
         {"no barrier before the release", "__syncthreads(); // every thread has stored", "//",
-         "race"},
+         "global"},
         {"no barrier after the patch", "__syncthreads(); // the patch has landed", "//", "shared"},
         {"a counter one short",
          "return load_acquire(counters_of(launch) + wait.counter) == wait.full_count",

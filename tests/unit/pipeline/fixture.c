@@ -140,8 +140,10 @@ Schedule random_schedule(Fixture *fixture) {
     for (int i = 0; i < COUNT_OF(variants); i++)
         variants[i] = random_variant(fixture, methods[i], &limits);
     Schedule schedule = {shape, .tilings = NEW(fixture->arena, Tiling, program->steps.count)};
-    for (int i = 0; i < program->steps.count; i++)
+    for (int i = 0, split = 0; i < program->steps.count; i++) {
         schedule.tilings[i] = random_tiling(fixture, i, &limits, variants, COUNT_OF(variants));
+        schedule.tilings[i].is_flagged = schedule.tilings[i].splits > 1 && split++ % 2 == 0;
+    }
     assert_ok(schedule_cut(program, fixture->arena, &schedule));
     shuffle_order(program, random, fixture->arena, &schedule);
     schedule_place(program, fixture->arena, &schedule);

@@ -16,7 +16,9 @@ static void check_seed(long seed) {
     Arena arena = {0};
     int model_count = 1 + (int)(seed % 4);
     Fixture fixture = fixture_new((uint64_t)seed, model_count, 14 - 2 * model_count, &arena);
-    PlanKind separate = (PlanKind)(PLAN_SEQUENTIAL + seed % 3);
+    static const PlanKind SEPARATE[] = {PLAN_SEQUENTIAL, PLAN_MULTI_STREAM, PLAN_STAGES,
+                                        PLAN_BRANCHES};
+    PlanKind separate = SEPARATE[seed / 3 % COUNT_OF(SEPARATE)];
     Schedule schedule =
         seed % 10 < 8 ? random_schedule(&fixture) : random_separate_schedule(&fixture, separate);
     print_message("seed %ld: %s, %d models, %d steps, %d tasks\n", seed, plan_name(schedule.plan),

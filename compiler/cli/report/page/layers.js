@@ -1,6 +1,6 @@
 // What each layer does in the emitted plan: the critical path, the roofline, and the tilings.
 
-const layers = steps.map((step, index) => ({ ...step, index, start: Infinity, end: 0, work: 0, onPath: 0 }));
+const layers = steps.map((step, index) => ({ ...step, index, start: Infinity, end: 0, work: 0 }));
 // A group is shown as one layer, in the place of its last step.
 for (const layer of layers.filter((it) => it.earlier_steps)) {
   const members = steps.slice(layer.index - layer.earlier_steps, layer.index + 1);
@@ -15,10 +15,13 @@ for (const task of truest.tasks) {
   layer.end = Math.max(layer.end, task.end);
   layer.work += task.end - task.ready;
 }
-const pathParts = truest.path.map((task, i) => {
+// A link is one layer's stretch of the critical path, with the wait that leads to it.
+const links = [];
+truest.path.forEach((task, i) => {
   const before = truest.path[i - 1]?.end ?? 0, start = Math.max(task.ready, before);
-  layers[task.step].onPath += task.end - start;
-  return { task, gap: start - before, work: task.end - start };
+  if (links.at(-1)?.index !== task.step) links.push({ ...layers[task.step], task, from: before, gap: 0, work: 0 });
+  links.at(-1).gap += start - before;
+  links.at(-1).work += task.end - start;
 });
 
 const lasts = (layer) => Math.max(layer.end - layer.start, 1e-3);
@@ -39,21 +42,22 @@ const NAME_COLUMN = {
 };
 
 function pathSection() {
-  const gaps = sum(pathParts, (part) => part.gap), work = sum(pathParts, (part) => part.work);
-  const strip = pathParts.map(({ task, gap, work: length }) => [
-    html("span", { style: `flex:${1000 * gap};background:var(--line)` }),
-    html("span", { style: `flex:${1000 * length};background:${colourOf(task.model)}`, tip: describeTask(task) }),
+  const gaps = sum(links, (link) => link.gap), work = sum(links, (link) => link.work);
+  const strip = links.map((link) => [
+    html("span", { style: `flex:${1000 * link.gap};background:var(--line)` }),
+    html("span", { style: `flex:${1000 * link.work};background:${colourOf(link.model)}`, tip: describeTask(link.task) }),
   ]);
-  const heaviest = layers.filter((layer) => layer.onPath > 0).sort((a, b) => b.onPath - a.onPath).slice(0, 9);
   return section("critical-path", "Critical path", truest.source,
-    `${counted(pathParts.length, "task")}, each held up by the one before, as its input or in its block: ` +
-    `${micros(work)} of work and ${micros(gaps)} in between.`,
+    `${counted(links.length, "link")}, each held up by the one before, as its input or in its block: ` +
+    `${micros(work)} of work and ${micros(gaps)} of waiting.`,
     html("div", { class: "strip" }, strip),
     table([
+      { title: "From", value: (link) => link.from, show: micros },
       NAME_COLUMN,
-      { title: "On the path", value: (layer) => layer.onPath, show: micros },
-      { title: "Share", value: (layer) => layer.onPath / (work + gaps), show: percent },
-    ], heaviest));
+      { title: "Wait", value: (link) => link.gap, show: micros },
+      { title: "Work", value: (link) => link.work, show: micros },
+      { title: "Share", value: (link) => (link.gap + link.work) / (work + gaps), show: percent },
+    ], links));
 }
 
 function rooflineSection() {
