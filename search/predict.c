@@ -18,8 +18,8 @@ static double lower_bound_us(const Machine *machine, Arena *arena) {
     double *finishes_us = NEW(arena, double, program->steps.count);
     for (int i = 0; i < program->steps.count; i++) {
         const Step *step = &program->steps.items[i];
-        flop +=
-            step->kind == STEP_MATMUL && step->operand_type == OPERAND_F16 ? step_flop(step) : 0;
+        if (step->kind == STEP_MATMUL && !operand_is_wide(step->operand_type))
+            flop += step_flop(step) / operand_packing(step->operand_type);
         weight_bytes += machine->weights_stay_in_l2 ? 0 : (double)step_weight_bytes(program, step);
         Ints sources = step_sources(program, i, arena);
         FOR_EACH (int, source, sources)

@@ -10,10 +10,13 @@ static int element_bytes(const Program *program, const Access *access) {
     return storage_bytes(program->buffers.items[access->buffer].storage);
 }
 
-// The types after int32 move an element at a time.
+// The types of ports after int32 move an element at a time.
 static int access_flags(const Program *program, const Access *access) {
     Storage storage = program->buffers.items[access->buffer].storage;
     int flags = storage >= STORAGE_I32 ? (int)storage << ACCESS_STORAGE_SHIFT : 0;
+    if (storage == STORAGE_QUANTIZED)
+        return flags | access->is_vector * ACCESS_IS_BYTE_VECTOR |
+               buffer_of(program, access)->zero_point << ACCESS_ZERO_POINT_SHIFT;
     if (storage > STORAGE_I32)
         return flags;
     return flags | (storage == STORAGE_F16 ? 0 : ACCESS_IS_F32) |
@@ -93,7 +96,11 @@ int step_traits(const Program *program, const Step *step, const Tiling *tiling,
                 const Variant *variant) {
     const Buffer *output = buffer_of(program, &step->output);
     int merge = tiling->is_flagged ? TRAIT_IS_FLAGGED : tiling->splits > 1 ? TRAIT_IS_FENCED : 0;
-    return variant->traits | merge | step->checks_indices * TRAIT_CHECKS_INDICES |
+    bool adds_bytes =
+        step->operand_count && buffer_of(program, &step->operands[0])->storage == STORAGE_QUANTIZED;
+    return variant->traits | merge | step->has_scales * TRAIT_HAS_SCALES |
+           (output->storage == STORAGE_QUANTIZED ? TRAIT_STORES_BYTES : TRAIT_STORES_FLOATS) |
+           adds_bytes * TRAIT_ADDS_BYTES | step->checks_indices * TRAIT_CHECKS_INDICES |
            step->checks_input * TRAIT_CHECKS_INPUT |
            (output->kind == BUFFER_OUTPUT && output->storage == STORAGE_F16) * TRAIT_MAY_OVERFLOW;
 }

@@ -1,8 +1,10 @@
-// mma.sync for m16n8 shapes. Lane 4g + t holds, in each register of A, the t-th group of elements
-// of row g (even registers) or g + 8 (odd ones); in each of B, that group of column g; and in C and
-// D, columns 2t and 2t + 1 of rows g and g + 8. Products are added in order of k, each rounded.
+// mma.sync. The shape m8n8k16 lacks the rows from 8 on. Lane 4g + t holds, in each register of A,
+// the t-th group of elements of row g (even registers) or g + 8 (odd ones); in each of B, that
+// group of column g; and in C and D, columns 2t and 2t + 1 of rows g and g + 8. Products are added
+// in order of k, each rounded.
 #include "emulator/execute/formats.h"
 #include "emulator/execute/handlers.h"
+#include "support/numbers.h"
 
 #include <math.h>
 
@@ -23,12 +25,15 @@ static void unpack(const Warp *warp, Operand operand, Type type, int first_k,
                 (float)decode(type, read_lane(warp, operand, (uint64_t)lane) >> i * bits);
 }
 
-static uint64_t accumulate(Type type, uint64_t start, const float *row, const float *column,
-                           int depth) {
+static uint64_t accumulate(const Instruction *at, uint64_t start, const float *row,
+                           const float *column, int depth) {
+    Type type = at->type;
     if (type == TYPE_S32) {
+        int64_t total = (int32_t)start;
         for (int k = 0; k < depth; k++)
-            start += (uint64_t)(int64_t)(row[k] * column[k]);
-        return start;
+            total += (int64_t)(row[k] * column[k]);
+        return (uint64_t)(at->flags & FLAG_SATFINITE ? max_i64(min_i64(total, INT32_MAX), INT32_MIN)
+                                                     : total);
     }
     float sum = (float)decode(type, start);
     for (int k = 0; k < depth; k++)
@@ -40,21 +45,22 @@ HANDLER(run_mma) {
     const Instruction *elsewhere = gather_whole_warp(warp, at, mask);
     if (elsewhere)
         return elsewhere;
-    const Operand *a = sources_of(at), *b = a + 2 * at->count, *c = b + at->count;
+    int eights = at->mma.has_8_rows ? 1 : 2;
+    const Operand *a = sources_of(at), *b = a + eights * at->count, *c = b + at->count;
     int depth_of_register = 4 * 32 / type_bits(at->source_type);
     float rows[ROWS][MAX_DEPTH] = {0}, columns[COLUMNS][MAX_DEPTH] = {0};
     for (int i = 0; i < at->count; i++) {
-        unpack(warp, a[2 * i], at->source_type, i * depth_of_register, rows);
-        unpack(warp, a[2 * i + 1], at->source_type, i * depth_of_register, rows + 8);
-        unpack(warp, b[i], at->source_type, i * depth_of_register, columns);
+        for (int j = 0; j < eights; j++)
+            unpack(warp, a[eights * i + j], at->source_type, i * depth_of_register, rows + 8 * j);
+        unpack(warp, b[i], at->mma.right_type, i * depth_of_register, columns);
     }
-    int per_register = 4 / at->result_count;
+    int per_register = 2 * eights / at->result_count;
     for (uint64_t lane = 0; lane < LANES; lane++) {
         uint64_t results[4] = {0};
-        for (int i = 0; i < 4; i++) {
+        for (int i = 0; i < 2 * eights; i++) {
             int shift = 16 * (i % per_register);
             results[i / per_register] |=
-                accumulate(at->type, read_lane(warp, c[i / per_register], lane) >> shift,
+                accumulate(at, read_lane(warp, c[i / per_register], lane) >> shift,
                            rows[lane / 4 + i / 2 * 8], columns[lane % 4 * 2 + i % 2],
                            at->count * depth_of_register)
                 << shift;

@@ -26,6 +26,7 @@ typedef struct {
     const Function *function;
     int register_count; // with temporaries
     Operand carry;
+    int half_slots; // mma instructions so far that take half a slot of the tensor unit
 
     // The statement being decoded.
     const Statement *statement;

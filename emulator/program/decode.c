@@ -114,23 +114,30 @@ static void decode_async_copy(Builder *builder, Instruction *instruction) {
 }
 
 // `count` becomes the number of B registers; A has twice as many.
+static bool is_byte(Type type) {
+    return type == TYPE_S8 || type == TYPE_U8;
+}
+
 static void decode_mma(Builder *builder, Instruction *instruction) {
     const Type *types = builder->opcode->types;
     Type sum = types[0], factor = types[1];
     int depth = builder->opcode->mma_depth * type_bits(factor) / 128;
     bool halves = factor == TYPE_F16 && (sum == TYPE_F32 || sum == TYPE_F16);
     bool floats = (factor == TYPE_BF16 || factor == TYPE_TF32) && sum == TYPE_F32;
-    bool bytes = (factor == TYPE_S8 || factor == TYPE_U8) && sum == TYPE_S32;
-    if (!(halves || floats || bytes) || types[2] != factor || types[3] != sum || depth < 1 ||
-        depth > 2 || !strstr(builder->opcode->spelling, ".row.col"))
+    bool bytes = is_byte(factor) && is_byte(types[2]) && sum == TYPE_S32;
+    bool has_8_rows = instruction->mma.has_8_rows;
+    if (!(bytes || ((halves || floats) && types[2] == factor && !has_8_rows)) || types[3] != sum ||
+        depth < 1 || depth > 2 || !strstr(builder->opcode->spelling, ".row.col"))
         reject(builder, "this shape or mix of types is not supported");
-    else if (builder->syntax->architecture < 80 && !(halves && depth == 1))
+    else if (builder->syntax->architecture < 80 && !(halves && depth == 1) && !has_8_rows)
         reject(builder, "it needs sm_80");
     if (!has_terms(builder, 4, 4))
         return;
     instruction->count = (uint8_t)depth;
-    int sums = sum == TYPE_F16 ? 2 : 4;
-    const int counts[] = {sums, 2 * depth, depth, sums};
+    instruction->mma.right_type = types[2];
+    instruction->mma.shares_slot = has_8_rows && builder->half_slots++ % 2;
+    int sums = sum == TYPE_F16 || has_8_rows ? 2 : 4;
+    const int counts[] = {sums, has_8_rows ? 1 : 2 * depth, depth, sums};
     for (int i = 0; i < 4; i++)
         add_vector(builder, instruction, &builder->statement->terms[i],
                    i == 3 && sum == TYPE_F32 ? TYPE_F32 : TYPE_B32, counts[i], i == 0);

@@ -165,6 +165,11 @@ struct Instruction {
         struct {
             int to, from, words;
         } copy;
+        struct {
+            Type right_type;  // bytes may be signed on one side only
+            bool has_8_rows;  // m8n8k16
+            bool shares_slot; // of the tensor unit, with the one before: each takes half
+        } mma;
     };
 };
 

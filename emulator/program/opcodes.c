@@ -110,7 +110,8 @@ static const OpcodeRow opcode_rows[] = {
     ROW("match", OP_MATCH, "UQtu", "any all sync"),
     ROW("redux.sync", OP_REDUX, "Uuu", "add min max and or xor", 0, 80),
     ROW("activemask", OP_ACTIVEMASK, "U", ""),
-    ROW("mma.sync.aligned", OP_MMA, NULL, "m16n8k4 m16n8k8 m16n8k16 m16n8k32 row col"),
+    ROW("mma.sync.aligned", OP_MMA, NULL,
+        "m8n8k16 m16n8k4 m16n8k8 m16n8k16 m16n8k32 row col satfinite"),
     ROW("bar.warp.sync", OP_WARP_SYNC, "u", ""),
     ROW("bar", OP_BARRIER, NULL, BARRIER, FLAG_ALIGNED),
     ROW("barrier", OP_BARRIER, NULL, BARRIER),
@@ -214,8 +215,10 @@ static void apply_modifier(Opcode *opcode, Slice word) {
     Instruction *instruction = &opcode->instruction;
     if (!instruction->space)
         instruction->space = space_named(word);
-    if (slice_is_among(word, "m16n8k*"))
-        opcode->mma_depth = (int)strtol(word.start + strlen("m16n8k"), NULL, 10);
+    if (instruction->op == OP_MMA && slice_is_among(word, "m8n8k* m16n8k*")) {
+        opcode->mma_depth = (int)strtol(strchr(word.start, 'k') + 1, NULL, 10);
+        instruction->mma.has_8_rows = word.start[1] == '8';
+    }
     for (int i = 0; i < COUNT_OF(modifier_rows); i++) {
         const ModifierRow *row = &modifier_rows[i];
         if (!slice_is_among(word, row->names))

@@ -41,7 +41,7 @@ bool node_quantizes(const Graph *graph, const Node *node) {
     if (node_is(node, "Cast"))
         return type_is_minifloat(output_of(graph, node)->type);
     if (!node_is(node, "Round"))
-        return false;
+        return node_is(node, "Saturate");
     int producer = input_of(graph, node, 0)->producer;
     return producer != NO_NODE && node_is(&graph->nodes.items[producer], "Div");
 }
@@ -154,7 +154,7 @@ static void trace_positions(const Graph *graph, const Traits *traits, const Node
 
 static void trace_steps(const Graph *graph, const Traits *traits, const Node *node,
                         Traits *result) {
-    if (node_is(node, "Round") && node_quantizes(graph, node))
+    if (!node_is(node, "Cast") && node_quantizes(graph, node))
         result->least_step = result->largest_step = 1;
     bool is_arithmetic = node_is_among(node, " Add Sub Mul Div ");
     if (!result->follows_quantizer || (!is_arithmetic && !node_moves(node)))
@@ -222,7 +222,7 @@ static Traits traits_after(const Graph *graph, const Traits *traits, const Node 
     if (ranks && result.is_chosen)
         result.rows = node_int(node, "count", 0);
     result.is_whole |= !type_is_float(output_of(graph, node)->type) ||
-                       node_is_among(node, " Floor Ceil Round Sign ");
+                       node_is_among(node, " Floor Ceil Round Saturate Sign ");
     result.may_hold_whole |= result.is_whole;
     trace_positions(graph, traits, node, &result);
     trace_steps(graph, traits, node, &result);

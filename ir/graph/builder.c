@@ -47,6 +47,21 @@ int build_node(Builder *b, const char *op, const Node *like, const int *inputs, 
     return output;
 }
 
+int build_again(Builder *b, const Node *node, int input, int tensor) {
+    if (failed(b->status))
+        return NO_TENSOR;
+    Node copy = *node;
+    int output = graph_add_tensor(b->graph, b->graph->tensors.items[*node->outputs.items].name,
+                                  TYPE_F32, (Shape){0}, NULL);
+    copy.inputs.items =
+        arena_copy(b->scratch, node->inputs.items, (size_t)node->inputs.count * sizeof(int));
+    copy.inputs.items[input] = tensor;
+    copy.outputs = (Ints){&output, 1, 1};
+    copy.precision = b->precision;
+    b->status = graph_add_bare_node(b->graph, copy, b->scratch);
+    return output;
+}
+
 Node build_attribute(Builder *b, const char *name, int64_t value) {
     Node node = {0};
     node_set_ints(b->graph->arena, &node, name, &value, 1);

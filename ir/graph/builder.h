@@ -26,6 +26,8 @@ ElementType wide_type_of(const Builder *b, int tensor); // float64 if it is that
 
 // A node's first output. `like` lends its attributes, and may be NULL.
 int build_node(Builder *b, const char *op, const Node *like, const int *inputs, int count);
+// A copy of a node with one output, which reads `tensor` in the place of that input.
+int build_again(Builder *b, const Node *node, int input, int tensor);
 Node build_attribute(Builder *b, const char *name, int64_t value); // as a `like`
 
 #define INPUT_AT(index) (call_input(call, index) ? call->node->inputs.items[index] : NO_TENSOR)

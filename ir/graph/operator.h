@@ -60,6 +60,9 @@ struct Operator {
     // Optional. Are the output's elements that input's, unchanged?
     bool (*moves)(const Call *call, int input);
 
+    // Optional. Can `lower` take a first input that is stored as quantised bytes?
+    bool (*takes_bytes)(const Call *call);
+
     // Optional. Above 0 where the output is one pixel, and `lower` can work it out again for each
     // pixel of the image that it is stored with; it is the terms in each value.
     int64_t (*repeatable_depth)(const Call *call);

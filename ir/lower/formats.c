@@ -6,6 +6,7 @@
 #include "ir/lower/steps/state.h"
 
 #include "ir/graph/elements.h"
+#include "ir/lower/bytes.h"
 #include "ir/lower/intervals.h"
 
 static Storage storage_for(ElementType type, bool is_wide) {
@@ -102,4 +103,44 @@ Format *choose_formats(const Graph *graph, Arena *arena) {
     }
     narrow_integers(graph, arena, formats);
     return formats;
+}
+
+static bool reads_bytes(const Call *call, int input, const bool *needs_halves) {
+    const Node *node = call->node;
+    if (node->op->takes_bytes)
+        return input == 0 && node->precision == PRECISION_FP16 && node->op->takes_bytes(call);
+    if (!keeps_elements(call))
+        return node->op->formula;
+    FOR_EACH (const int, output, node->outputs)
+        if (needs_halves[*output])
+            return false;
+    return true;
+}
+
+// fp16 holds such a tensor exactly too, and does so if any reader would have to convert the bytes.
+void choose_quantized_formats(const Graph *graph, Arena *arena, Format *formats) {
+    ByteRange *ranges = NEW(arena, ByteRange, graph->tensors.count);
+    bool *needs_halves = NEW(arena, bool, graph->tensors.count), has_quantizer = false;
+    FOR_EACH (const Node, node, graph->nodes) {
+        Call call = call_of(graph, node, arena);
+        has_quantizer |= node_is(node, "Saturate") || node_is(node, "Round");
+        FOR_EACH (const int, output, node->outputs)
+            if (*output != NO_TENSOR)
+                ranges[*output] = byte_range_after(&call, ranges);
+    }
+    for (int index = graph->nodes.count - 1; index >= 0; index--) {
+        Call call = call_of(graph, &graph->nodes.items[index], arena);
+        for (int i = 0; i < call.node->inputs.count; i++) {
+            int input = call.node->inputs.items[i];
+            if (input != NO_TENSOR && is_byte_range(ranges[input]))
+                needs_halves[input] |= !reads_bytes(&call, i, needs_halves);
+        }
+    }
+    for (int i = 0; has_quantizer && i < graph->tensors.count; i++) {
+        if (!is_byte_range(ranges[i]))
+            continue;
+        formats[i].is_quantized = true;
+        formats[i].zero_point = -ranges[i].low;
+        formats[i].storage = needs_halves[i] ? STORAGE_F16 : STORAGE_QUANTIZED;
+    }
 }

@@ -56,23 +56,40 @@ static const Node *private_producer(const Grower *grower, int tensor) {
     return &graph->nodes.items[source->producer];
 }
 
+static bool absorb(Grower *grower, int tensor) {
+    const Node *node = private_producer(grower, tensor);
+    Ints sources = {0};
+    FOR_EACH (int, other, grower->sources)
+        if (*other != tensor)
+            PUSH(grower->arena, &sources, *other);
+    add_sources(grower->graph, node, grower->arena, &sources);
+    if (count_distinct(&sources) > 1 + MAX_OPERANDS)
+        return false;
+    PUSH(grower->arena, &grower->chain->members, (int)(node - grower->graph->nodes.items));
+    grower->sources = sources;
+    return true;
+}
+
+// A quantiser belongs to the layer before it. So of several, a chain takes only the one that leads
+// to its anchor.
 static bool absorb_one(Grower *grower) {
+    const Tensor *tensors = grower->graph->tensors.items;
+    int quantized = NO_TENSOR;
+    bool has_anchor = false;
     FOR_EACH (int, tensor, grower->sources) {
         const Node *node = private_producer(grower, *tensor);
-        if (!node || !node->op->formula)
+        if (!node)
             continue;
-        Ints sources = {0};
-        FOR_EACH (int, other, grower->sources)
-            if (*other != *tensor)
-                PUSH(grower->arena, &sources, *other);
-        add_sources(grower->graph, node, grower->arena, &sources);
-        if (count_distinct(&sources) > 1 + MAX_OPERANDS)
-            continue;
-        PUSH(grower->arena, &grower->chain->members, (int)(node - grower->graph->nodes.items));
-        grower->sources = sources;
-        return true;
+        has_anchor |= node->op->takes_epilogue;
+        if (!node_is(node, "Saturate")) {
+            if (node->op->formula && absorb(grower, *tensor))
+                return true;
+        } else if (quantized == NO_TENSOR || grower->depths[tensors[*tensor].producer] >
+                                                 grower->depths[tensors[quantized].producer]) {
+            quantized = *tensor;
+        }
     }
-    return false;
+    return !has_anchor && quantized != NO_TENSOR && absorb(grower, quantized);
 }
 
 static bool is_64_bit(const Grower *grower, int tensor) {

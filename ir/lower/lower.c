@@ -59,6 +59,14 @@ static Status check_and_place(Lowering *lowering) {
     return OK;
 }
 
+static bool reads_stored_bytes(const Lowering *lowering, const Call *call) {
+    const Node *node = call->node;
+    const View *input = &lowering->values[node->inputs.items[0]].view;
+    return input->buffer != NO_BUFFER && lower_storage_of(lowering, input) == STORAGE_QUANTIZED &&
+           node->precision == PRECISION_FP16 && node->op->takes_bytes &&
+           node->op->takes_bytes(call);
+}
+
 static Status lower_node(Lowering *lowering, const Node *node, const Chain *chain) {
     lowering->chain = chain->members.count ? chain : NULL;
     lowering->checks_input = node_is(node, "CheckRange");
@@ -70,6 +78,7 @@ static Status lower_node(Lowering *lowering, const Node *node, const Chain *chai
     work_on(lowering, node->name);
     lowering->precision = node->precision;
     lowering->is_double = call_input(&call, 0)->type == TYPE_F64;
+    lowering->takes_bytes = reads_stored_bytes(lowering, &call);
     lowering->follows_padding = lowering->formats[node->outputs.items[0]].follows_padding;
     Status status = node->op->lower ? node->op->lower(lowering, &call) : OK;
     // An anchor that turned out to be a view has left its chain behind.
@@ -78,37 +87,37 @@ static Status lower_node(Lowering *lowering, const Node *node, const Chain *chai
     return at_node(lowering, node, failed(status) ? status : take_refusal(lowering));
 }
 
-static Status lower_all(Lowering *lowering, bool may_repeat) {
+static Status lower_all(Lowering *lowering, bool is_for_tiles) {
     const Graph *graph = lowering->graph;
     View *outputs = NEW(lowering->scratch, View, graph->outputs.count);
     TRY(add_ports(lowering, outputs));
     TRY(check_and_place(lowering));
     Fusion fusion =
-        fuse_epilogues(graph, lowering->uses, lowering->formats, may_repeat, lowering->scratch);
+        fuse_epilogues(graph, lowering->uses, lowering->formats, is_for_tiles, lowering->scratch);
     for (int i = 0; i < graph->nodes.count; i++)
         if (!fusion.is_absorbed[i] &&
-            (may_repeat || !node_is(&graph->nodes.items[i], "CheckRange")))
+            (is_for_tiles || !node_is(&graph->nodes.items[i], "CheckRange")))
             TRY(lower_node(lowering, &graph->nodes.items[i], &fusion.chains[i]));
-    lowering->is_double = lowering->checks_input = false;
+    lowering->is_double = lowering->takes_bytes = lowering->checks_input = false;
     return fill_outputs(lowering, outputs);
 }
 
-static Status append_model(const Graph *graph, bool may_repeat, Program *program) {
+static Status append_model(const Graph *graph, bool is_for_tiles, Program *program) {
     if (!graph->outputs.count)
         return FAIL("has no outputs");
     Arena scratch = {0};
+    Format *formats = choose_formats(graph, &scratch);
+    if (is_for_tiles)
+        choose_quantized_formats(graph, &scratch, formats);
     PUSH(program->arena, &program->models,
          (Model){arena_printf(program->arena, "%s", graph->name),
                  .first_step = program->steps.count});
-    Lowering lowering = {graph,
-                         program,
-                         &scratch,
-                         graph_count_uses(graph, &scratch),
-                         choose_formats(graph, &scratch),
-                         .values = NEW(&scratch, Value, graph->tensors.count)};
+    Lowering lowering = {graph,    program,
+                         &scratch, graph_count_uses(graph, &scratch),
+                         formats,  .values = NEW(&scratch, Value, graph->tensors.count)};
     for (Value *value = lowering.values; value < lowering.values + graph->tensors.count; value++)
         value->view.buffer = value->destination.buffer = value->image.buffer = NO_BUFFER;
-    Status status = lower_all(&lowering, may_repeat);
+    Status status = lower_all(&lowering, is_for_tiles);
     status_free(lowering.refusal);
     arena_free(&scratch);
     return status;

@@ -19,6 +19,7 @@ const OperatorFamily *operator_families(int *out_count) {
         {"Arithmetic and logic", arithmetic_operators},
         {"Arithmetic and logic", function_operators},
         {"Quantisation", quantization_operators},
+        {"ONNX Runtime's", runtime_quantization_operators},
         {"Movement", reshape_operators},
         {"Movement", slice_operators},
         {"Movement", transpose_operators},
@@ -31,6 +32,7 @@ const OperatorFamily *operator_families(int *out_count) {
         {"Selection", selection_operators},
         {"Folded away", constant_operators},
         {NULL, fused_attention_operators},
+        {NULL, inner_quantization_operators},
         {NULL, inner_selection_operators},
         {NULL, range_check_operators},
     };

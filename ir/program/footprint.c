@@ -43,7 +43,7 @@ static Box accessed_box(const Program *program, const Step *step, const Access *
 
     Span *columns = &box.axes[COLUMN_AXIS];
     if (access == &step->input && step->kind == STEP_MATMUL)
-        *columns = (Span){0, step->channels};
+        *columns = (Span){0, (int64_t)step->channels * operand_packing(step->operand_type)};
     else if (access == &step->output)
         columns->end = step_stored_columns(step);
     else if (access->is_vector)

@@ -41,6 +41,9 @@ typedef enum {
 typedef enum {
     OPERAND_ANY, // the other kinds of step take their input as it is stored
     OPERAND_F16,
+    // Quantised bytes, and weights of int8. A product counts its channels and its depth in pairs,
+    // so its tiles are laid out as those of fp16 are.
+    OPERAND_I8,
     OPERAND_TF32, // fp32 elements, whose products may round them to 11 bits
     OPERAND_F32,
     OPERAND_F64,
@@ -61,6 +64,8 @@ typedef enum {
     STORAGE_U16,
     STORAGE_I8,
     STORAGE_U8,
+
+    STORAGE_QUANTIZED, // a byte, whose value is less by its buffer's zero point
 
     STORAGE_I64,
     STORAGE_U64,

@@ -15,21 +15,20 @@ enum { MAX_MODELS = 64 };
 
 static inline int storage_bytes(Storage storage) {
     static const int sizes[STORAGE_COUNT] = {
-        [STORAGE_F16] = 2,      [STORAGE_F32] = 4,  [STORAGE_TAPS] = 4, [STORAGE_I32] = 4,
-        [STORAGE_I64] = 8,      [STORAGE_BF16] = 2, [STORAGE_F64] = 8,  [STORAGE_I16] = 2,
-        [STORAGE_U16] = 2,      [STORAGE_I8] = 1,   [STORAGE_U8] = 1,   [STORAGE_U64] = 8,
-        [STORAGE_I32_IN_64] = 8};
+        [STORAGE_F16] = 2,       [STORAGE_F32] = 4,      [STORAGE_TAPS] = 4, [STORAGE_I32] = 4,
+        [STORAGE_I64] = 8,       [STORAGE_BF16] = 2,     [STORAGE_F64] = 8,  [STORAGE_I16] = 2,
+        [STORAGE_U16] = 2,       [STORAGE_I8] = 1,       [STORAGE_U8] = 1,   [STORAGE_U64] = 8,
+        [STORAGE_I32_IN_64] = 8, [STORAGE_QUANTIZED] = 1};
     return sizes[storage];
 }
 
-static inline int operand_bytes(OperandType type) {
-    return type == OPERAND_F16 ? 2 : type == OPERAND_F64 ? 8 : 4;
+static inline bool operand_is_wide(OperandType type) {
+    return type >= OPERAND_TF32;
 }
 
-// What a product's channels are padded to: a whole vector, and no fewer than an epilogue writes.
-static inline int operand_lanes(OperandType type) {
-    int lanes = VECTOR_BYTES / operand_bytes(type);
-    return lanes > LANES ? lanes : LANES;
+// The input's elements in each of a product's channels.
+static inline int operand_packing(OperandType type) {
+    return type == OPERAND_I8 ? 2 : 1;
 }
 
 static inline bool storage_is_64_bit(Storage storage) {
@@ -52,6 +51,7 @@ typedef struct {
     void *data;   // a constant's bytes, as the device reads them
     Ints writers; // steps, in order
     Ints readers;
+    int zero_point; // of STORAGE_QUANTIZED
 } Buffer;
 
 static inline int64_t buffer_bytes(const Buffer *buffer) {
@@ -126,6 +126,7 @@ typedef struct {
     float overlap_limit, score_limit; // SUPPRESS
     int indexed_axis;                 // SCATTER
     bool has_64_bit_lanes;
+    bool has_scales;     // MATMUL and DEPTHWISE: `bias` walks on to a factor for each column's sum
     bool hides_nan;      // its formula may make a number of one
     bool has_gaps;       // MATMUL: some weights are zeros that stand for no term of the model's
     bool checks_indices; // GATHER and SCATTER: one that is out of range fails the run

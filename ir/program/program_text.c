@@ -5,7 +5,8 @@
 #define AS_NAME(name) #name,
 static const char *const READ_NAMES[] = {STEP_READS(AS_NAME)};
 
-static const char *const OPERAND_NAMES[OPERAND_TYPE_COUNT] = {"", " f16", " tf32", " f32", " f64"};
+static const char *const OPERAND_NAMES[OPERAND_TYPE_COUNT] = {"",      " f16", " i8",
+                                                              " tf32", " f32", " f64"};
 
 static const char *const STORAGE_NAMES[STORAGE_COUNT] = {[STORAGE_F16] = "f16",
                                                          [STORAGE_F32] = "f32",
@@ -17,6 +18,7 @@ static const char *const STORAGE_NAMES[STORAGE_COUNT] = {[STORAGE_F16] = "f16",
                                                          [STORAGE_U16] = "u16",
                                                          [STORAGE_I8] = "i8",
                                                          [STORAGE_U8] = "u8",
+                                                         [STORAGE_QUANTIZED] = "quantized",
                                                          [STORAGE_I64] = "i64",
                                                          [STORAGE_U64] = "u64",
                                                          [STORAGE_F64] = "f64"};

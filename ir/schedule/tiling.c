@@ -78,7 +78,8 @@ Status tiling_check(const Problem *problem, const Tiling *tiling, KernelShape sh
         return FAIL("the method %s cannot run this %s", tiling->method->name,
                     problem_word(problem));
     Storage storage = buffer_of(problem->program, &step->input)->storage;
-    if (tiling->splits > 1 && storage != STORAGE_F16 && storage != STORAGE_F32)
+    if (tiling->splits > 1 && storage != STORAGE_F16 && storage != STORAGE_F32 &&
+        storage != STORAGE_QUANTIZED)
         return FAIL("splits are added as floats, so a sum of integers or doubles takes 1");
     if (tiling->splits < 1 || tiling->splits > tiling_most_splits(step))
         return FAIL("this step takes 1 to %d splits", tiling_most_splits(step));

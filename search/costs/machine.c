@@ -6,6 +6,9 @@
 
 enum { MOST_REGISTERS = 255, BLOCK_START_CYCLES = 300, FETCH_CYCLES = 150 };
 
+// How much later than the task simulator's a kernel's last block ends, fitted to the virtual GPU.
+enum { STRAGGLING_CYCLES = 550 };
+
 // The share of L2 that one kind of data can count on; the rest streams through.
 static const double L2_SHARE = 0.6;
 
@@ -33,6 +36,7 @@ Machine machine_of(const Program *program, const Gpu *gpu, int most_sms, uint64_
                        without,
                        .weights_stay_in_l2 = fits_in_l2(gpu, weight_bytes),
                        .trip_us = trip_us,
+                       .kernel_end_us = trip_us + STRAGGLING_CYCLES * cycle_us,
                        .block_start_us = BLOCK_START_CYCLES * cycle_us};
     for (int model = 0; model < program->models.count; model++)
         machine.has_linked_models |= linked_models(program, model).first < model;

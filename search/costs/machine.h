@@ -29,7 +29,8 @@ struct Machine {
     double trip_us;   // to the further half of L2 and back
     double fetch_us;  // from a task's last store until its block has the next
     double signal_us; // from a task's last store until all that wait for it have seen it, roughly
-    double launch_us; // from a kernel's end, or its signal to start early, to the next's start
+    double kernel_end_us;  // from its last store until the GPU knows that it has ended
+    double launch_us;      // from a kernel's end, or its signal to start early, to the next's start
     double block_start_us; // from there to a block's first instruction
 };
 

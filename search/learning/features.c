@@ -33,7 +33,7 @@ Features task_features(const Machine *machine, const Problem *problem, const Can
         // The task.
         step->kind +
             STEP_KIND_COUNT *
-                (step->operand_type > OPERAND_F16 ? 1 : 2 * candidate->tiling.earlier_steps),
+                (operand_is_wide(step->operand_type) ? 1 : 2 * candidate->tiling.earlier_steps),
         (double)step_depth(step) / candidate->tiling.splits,
         step->window[0].taps * step->window[1].taps, step->window[1].stride, step->operand_count,
         formula_cost(step), vector_accesses(step) & 3, (double)step->extent[COLUMN_AXIS],

@@ -308,10 +308,11 @@ static void finish_unit(Simulation *simulation, int unit) {
         if (simulation->plan->setting == IN_FUSED_KERNEL)
             follower->ready_us = now_us + machine->fetch_us + 0.6 * machine->trip_us;
         else if (starts_early(simulation, index))
-            follower->ready_us = now_us + machine->trip_us + machine->gpu->dependent_launch_us;
+            follower->ready_us =
+                now_us + machine->kernel_end_us + machine->gpu->dependent_launch_us;
         else
             heap_push(simulation->arena, &simulation->soon,
-                      (HeapEntry){now_us + machine->trip_us + machine->launch_us, index});
+                      (HeapEntry){now_us + machine->kernel_end_us + machine->launch_us, index});
         for (int block = follower->first_waiter; block != NONE;
              block = simulation->blocks[block].next_waiter)
             idle(simulation, block, WAITING, seen_ready_us(simulation, block));

@@ -118,14 +118,27 @@ def test_cutlass_gemm(cutlass_ptx, name, shape, monkeypatch):
     np.testing.assert_array_equal(d, a.astype(int) @ b.astype(int))
 
 
-def test_cutlass_convolution(convolution_ptx):
-    size, channels, filters = 16, 32, 64
+@pytest.mark.parametrize("name", ["u8_on_ampere", "u8_on_turing"])
+@pytest.mark.parametrize("saturates", [True, False])
+def test_cutlass_gemm_of_bytes(cutlass_ptx, name, saturates):
+    random, (m, n, k) = np.random.default_rng(0), (128, 128, 192)
+    a, b = random.integers(0, 256, (m, k), np.uint8), random.integers(-128, 128, (n, k), np.int8)
+    d = np.zeros((m, n), np.int32)
+    ptx = cutlass_ptx if saturates else cutlass_ptx.replace(".satfinite", "")
+    assert "m8n8k16" in ptx and "m16n8k32" in ptx
+    launch(ptx, name, (2, 2), 32768, a, b, d, m, n, k)
+    np.testing.assert_array_equal(d, a.astype(int) @ b.astype(int).T)
+
+
+@pytest.mark.parametrize(("element", "total"), [("float16", "float32"), ("int8", "int32")])
+def test_cutlass_convolution(convolution_ptx, element, total):
+    size, channels, filters = 16, 64, 64
     random = np.random.default_rng(0)
-    x = random.integers(-9, 10, (size, size, channels))
-    w = random.integers(-9, 10, (filters, 3, 3, channels))
-    y = np.full((size, size, filters), np.nan, np.float32)
-    halves = x.astype(np.float16), w.astype(np.float16)
-    launch(convolution_ptx, "convolve", (4, 1), 32768, *halves, y, size, channels, filters)
+    x = random.integers(-99, 100, (size, size, channels))
+    w = random.integers(-99, 100, (filters, 3, 3, channels))
+    y = np.zeros((size, size, filters), total)
+    arrays = x.astype(element), w.astype(element), y
+    launch(convolution_ptx, f"convolve_{element}", (4, 1), 32768, *arrays, size, channels, filters)
     padded = np.pad(x, [(1, 1), (1, 1), (0, 0)])
     windows = np.lib.stride_tricks.sliding_window_view(padded, (3, 3), axis=(0, 1))
     np.testing.assert_array_equal(y, np.einsum("hwcrs,krsc->hwk", windows, w))

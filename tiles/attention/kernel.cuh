@@ -91,9 +91,9 @@ struct AttentionWarp {
         const int last_key = step.depth - 1, stride = mask.walk_stride;
         const auto load = [&](int storage) {
             UNROLLED (i, SCORES * 4)
-                added[i] =
-                    load_as(storage, address_of_item(mask_rows[i / 2 % 2],
-                                                     min(first_key + key_of(i), last_key), stride));
+                added[i] = load_as(mask, storage,
+                                   address_of_item(mask_rows[i / 2 % 2],
+                                                   min(first_key + key_of(i), last_key), stride));
         };
         if (step.has_mask && mask.flags & ACCESS_IS_F32)
             load(STORAGE_F32);

@@ -7,8 +7,8 @@
 #include "tiles/parts/products/patch.cuh"
 #include "tiles/parts/products/product.cuh"
 
-template <int ROWS, int COLUMNS, int WARPS_M, int WARPS_N> struct DiagonalTile {
-    using Warp = WarpTile<ROWS, COLUMNS, WARPS_M, WARPS_N, 1, false>;
+template <int OPERAND, int ROWS, int COLUMNS, int WARPS_M, int WARPS_N> struct DiagonalTile {
+    using Warp = WarpTile<OPERAND, ROWS, COLUMNS, WARPS_M, WARPS_N, 1, false>;
     static constexpr bool TAKES_ROUNDS = Warp::HOLDS_VECTORS; // staging would overwrite the patch
     static constexpr bool OVERLAPS_EPILOGUE = false;
     static constexpr int CHUNKS = COLUMNS / LANES, TAP_BYTES = COLUMNS * 2;

@@ -33,7 +33,8 @@ static int64_t shared_bytes(const Problem *problem, const Tiling *tiling, Kernel
     const Tile *tile = &tiling->tile;
     int64_t weights = round_up(step_depth(problem->step), DIAGONAL_TAPS) * tile->columns * 2;
     return max_i64(round_up(weights, LINE_BYTES) + patch_bytes(problem->step, tile, tile->columns),
-                   staging_bytes(tile));
+                   staging_bytes(tile)) +
+           scales_bytes(problem, tile);
 }
 
 static void cost(Work *work) {

@@ -10,12 +10,13 @@
 #include "tiles/parts/products/loaders.cuh"
 #include "tiles/parts/products/product.cuh"
 
-template <int ROWS, int COLUMNS, int WARPS_M, int WARPS_N> struct DirectTile {
-    using Warp = WarpTile<ROWS, COLUMNS, WARPS_M, WARPS_N, 1>;
+template <int OPERAND, int ROWS, int COLUMNS, int WARPS_M, int WARPS_N> struct DirectTile {
+    using Warp = WarpTile<OPERAND, ROWS, COLUMNS, WARPS_M, WARPS_N, 1>;
     using Lines = LineCopier<Warp::THREADS, COLUMNS>;
     static constexpr bool TAKES_ROUNDS = true, OVERLAPS_EPILOGUE = true;
     static constexpr int HALF_DEPTH = DEPTH_TILE / 2, TILE_BYTES = COLUMNS * LINE_BYTES;
     const int end_depth;
+    const unsigned padding;
     Windows<2 * Warp::FRAGMENTS_M, 8> windows;
     uint4 inputs[2][2 * Warp::FRAGMENTS_M]; // by half of a depth tile, and window
 
@@ -29,7 +30,8 @@ template <int ROWS, int COLUMNS, int WARPS_M, int WARPS_N> struct DirectTile {
     }
 
     DEVICE DirectTile(const Job &job)
-        : end_depth(job.step.depth), windows(job, end_depth), inputs() {
+        : end_depth(job.step.depth), padding(Warp::TAKES_BYTES ? zero_bytes(job.step.input) : 0),
+          windows(job, end_depth), inputs() {
         const WeightLoader<Warp> weights(job, end_depth);
         unsigned to = shared_address(workspace) + place(Lines::line(), Lines::chunk());
 #pragma unroll 1
@@ -44,7 +46,7 @@ template <int ROWS, int COLUMNS, int WARPS_M, int WARPS_N> struct DirectTile {
         if (half == 0 || depth < end_depth)
             windows.at_depth(depth + Warp::lane() % 4 * LANES,
                              [&](int i, Address from, bool is_inside) {
-                                 inputs[half][i] = load_16_if(is_inside, from);
+                                 inputs[half][i] = load_16_if(is_inside, from, padding);
                              });
     }
 
@@ -64,13 +66,11 @@ template <int ROWS, int COLUMNS, int WARPS_M, int WARPS_N> struct DirectTile {
             UNROLLED (m, Warp::FRAGMENTS_M) {
                 const uint4 upper = inputs[half][2 * m], lower = inputs[half][2 * m + 1];
                 UNROLLED (n, 4)
-                    multiply_add_16x8x16(warp.sums[m][4 * quad + n],
-                                         {upper.x, lower.x, upper.y, lower.y}, weights[n].x,
-                                         weights[n].y);
+                    warp.add_product(m, 4 * quad + n, {upper.x, lower.x, upper.y, lower.y},
+                                     weights[n].x, weights[n].y);
                 UNROLLED (n, 4)
-                    multiply_add_16x8x16(warp.sums[m][4 * quad + n],
-                                         {upper.z, lower.z, upper.w, lower.w}, weights[n].z,
-                                         weights[n].w);
+                    warp.add_product(m, 4 * quad + n, {upper.z, lower.z, upper.w, lower.w},
+                                     weights[n].z, weights[n].w);
             }
         }
     }

@@ -4,7 +4,7 @@
 enum { MAX_ACCUMULATORS = 64, MAX_WARP_ROWS = 32 };
 
 static bool supports(const Problem *problem) {
-    return step_weight_bytes(problem->program, problem->step) > 0 && has_fast_epilogue(problem);
+    return step_weight_bytes(problem->program, problem->step) > 0 && has_fast_product(problem);
 }
 
 // The sums, a depth tile of inputs, the bias, the residuals, and the loop's own state.
@@ -34,7 +34,8 @@ static const char *fault(const Problem *problem, const Tiling *tiling, KernelSha
 }
 
 static int64_t shared_bytes(const Problem *problem, const Tiling *tiling, KernelShape shape) {
-    return ceil_div(step_depth(problem->step), DEPTH_TILE) * tiling->tile.columns * LINE_BYTES;
+    return ceil_div(step_depth(problem->step), DEPTH_TILE) * tiling->tile.columns * LINE_BYTES +
+           scales_bytes(problem, &tiling->tile);
 }
 
 // Each round's epilogue is counted here, since the next round's loads hide behind it.
@@ -98,7 +99,7 @@ const TileMethod direct_method = {
     .name = "direct",
     .word = "direct",
     .kinds = BIT(STEP_MATMUL),
-    .operand_types = BIT(OPERAND_F16),
+    .operand_types = PRODUCT_OPERANDS,
     .parts = HAS_WARPS | HAS_ROUNDS | HAS_STREAMING,
     .is_optional = true,
     .learned_id = 4,

@@ -5,9 +5,9 @@
 #include "tiles/parts/products/loaders.cuh"
 #include "tiles/parts/products/product.cuh"
 
-template <int ROWS, int COLUMNS, int WARPS_M, int WARPS_N, int WARPS_K, int STAGES>
+template <int OPERAND, int ROWS, int COLUMNS, int WARPS_M, int WARPS_N, int WARPS_K, int STAGES>
 struct GatherTile {
-    using Warp = WarpTile<ROWS, COLUMNS, WARPS_M, WARPS_N, WARPS_K>;
+    using Warp = WarpTile<OPERAND, ROWS, COLUMNS, WARPS_M, WARPS_N, WARPS_K>;
     using Lines = LineCopier<Warp::THREADS, ROWS>;
     static constexpr bool TAKES_ROUNDS = false, OVERLAPS_EPILOGUE = false;
     static constexpr int FRAGMENTS_K = DEPTH_TILE / WARPS_K / 16; // of a stage's four sixteens
@@ -16,14 +16,15 @@ struct GatherTile {
     static constexpr int AHEAD = (STAGES - 1) * DEPTH_TILE;
     const int first_depth, end_depth;
     const bool weights_are_early;
+    const unsigned padding;
     const WeightLoader<Warp> weights;
     Windows<Lines::COPIES, Lines::PASS> windows;
 
     DEVICE GatherTile(const Job &job)
         : first_depth(job.task.split * job.step.split_depth),
           end_depth(min(first_depth + job.step.split_depth, job.step.depth)),
-          weights_are_early(job.step.weights_are_constant), weights(job, end_depth),
-          windows(job, end_depth) {
+          weights_are_early(job.step.weights_are_constant), padding(zero_bytes(job.step.input)),
+          weights(job, end_depth), windows(job, end_depth) {
         const int end_of_ahead = min(first_depth + AHEAD, end_depth);
         unsigned stage = shared_address(workspace);
 #pragma unroll 1
@@ -41,8 +42,11 @@ struct GatherTile {
 
     DEVICE void load_windows(unsigned stage, int depth) const {
         windows.at_depth(depth + Lines::chunk() * LANES, [&](int i, Address from, bool is_inside) {
-            Lines::copy_line(stage + swizzled(Lines::line(), Lines::chunk()), i, from, is_inside,
-                             depth < end_depth);
+            const unsigned to = stage + swizzled(Lines::line(), Lines::chunk());
+            if constexpr (Warp::TAKES_BYTES)
+                Lines::copy_line(to, i, from, is_inside, depth < end_depth, padding);
+            else
+                Lines::copy_line(to, i, from, is_inside, depth < end_depth);
         });
     }
 

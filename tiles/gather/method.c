@@ -1,4 +1,5 @@
-// Any fp16 product. Windows and weights stream through a pipeline that the whole block fills.
+// Any fp16 or int8 product. Windows and weights stream through a pipeline that the whole block
+// fills.
 #include "tiles/parts/products/product.h"
 
 enum { MAX_STAGES = 8 };
@@ -11,7 +12,8 @@ static int64_t pipeline_bytes(const Tile *tile) {
 static void offer(TilingList *out, Tile tile) {
     const TileLimits *limits = &out->limits;
     int copied_rows = (int)ceil_div(tile.rows, kernel_threads(limits->shape) / LANES);
-    for (tile.stages = 6; tile.stages >= 3 && pipeline_bytes(&tile) > limits->shared_bytes;)
+    int64_t room = limits->shared_bytes - scales_bytes(out->problem, &tile);
+    for (tile.stages = 6; tile.stages >= 3 && pipeline_bytes(&tile) > room;)
         tile.stages--;
     if (tile.stages >= 3 && is_power_of_two(tile.rows) &&
         product_registers(&tile, copied_rows) <= limits->registers)
@@ -31,7 +33,8 @@ static const char *fault(const Problem *problem, const Tiling *tiling, KernelSha
 }
 
 static int64_t shared_bytes(const Problem *problem, const Tiling *tiling, KernelShape shape) {
-    return max_i64(pipeline_bytes(&tiling->tile), staging_bytes(&tiling->tile));
+    return max_i64(pipeline_bytes(&tiling->tile), staging_bytes(&tiling->tile)) +
+           scales_bytes(problem, &tiling->tile);
 }
 
 static void cost(Work *work) {
@@ -80,7 +83,7 @@ const TileMethod gather_method = {
     .name = "gather",
     .word = "gather",
     .kinds = BIT(STEP_MATMUL),
-    .operand_types = BIT(OPERAND_F16),
+    .operand_types = PRODUCT_OPERANDS,
     .parts = HAS_WARPS | HAS_SPLITS | HAS_STREAMING,
     .learned_id = 1,
     .candidates = candidates,

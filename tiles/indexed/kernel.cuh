@@ -25,9 +25,9 @@ DEVICE Vector gather_at(const Job &job, Cell, const Point &point) {
         FOR_LANES (lane) {
             const int index = wrapped_index(places[lane], extent);
             if (lane < count && is_below(index, extent))
-                v[lane] =
-                    load_as(storage, address_at(first, index * step.input.walk_stride +
-                                                           lane * step.input.strides[COLUMN_AXIS]));
+                v[lane] = load_as(step.input, storage,
+                                  address_at(first, index * step.input.walk_stride +
+                                                        lane * step.input.strides[COLUMN_AXIS]));
         }
     });
     return v;

@@ -3,7 +3,8 @@
 
 static Variant variant(const Problem *problem, const Tiling *tiling, KernelShape shape) {
     const Access *input = &problem->step->input;
-    if (has_fast_rows(problem) && (is_half_rows(problem, input) || is_float_planes(problem, input)))
+    if (is_one_batch(problem->step) && has_narrow_output(problem) && has_fast_operands(problem) &&
+        (is_half_rows(problem, input) || is_float_planes(problem, input)))
         return (Variant){.run = "map_fast", .epilogue = EPILOGUE_FAST};
     return (Variant){.value = "map_at"};
 }

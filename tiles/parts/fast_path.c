@@ -10,18 +10,37 @@ bool is_float_planes(const Problem *problem, const Access *access) {
            access_row_pitch(problem->step, access) >= 0;
 }
 
+bool is_byte_rows(const Problem *problem, const Access *access) {
+    return access->is_vector && buffer_of(problem->program, access)->storage == STORAGE_QUANTIZED &&
+           access_row_pitch(problem->step, access) >= 0;
+}
+
+bool has_narrow_output(const Problem *problem) {
+    const Step *step = problem->step;
+    return step->zero_columns < LANES &&
+           (is_half_rows(problem, &step->output) || is_byte_rows(problem, &step->output));
+}
+
 bool has_fast_operands(const Problem *problem) {
     const Step *step = problem->step;
     return !step->operand_count ||
            (step->operand_count == 1 && is_half_rows(problem, &step->operands[0]));
 }
 
-bool has_fast_epilogue(const Problem *problem) {
+bool has_fast_product(const Problem *problem) {
     const Step *step = problem->step;
     // A fast epilogue looks for the NaN that a gap makes only after the formula: see gaps.cuh.
-    bool may_have_gaps = step->has_gaps || step->kind == STEP_DEPTHWISE;
-    return !(may_have_gaps && step->hides_nan) && step->zero_columns < LANES &&
-           is_half_rows(problem, &step->output) && has_fast_operands(problem);
+    // Quantised inputs, which those with scales have, are finite.
+    bool may_have_gaps = (step->has_gaps || step->kind == STEP_DEPTHWISE) && !step->has_scales;
+    bool adds_bytes = step->kind == STEP_MATMUL && step->operand_count == 1 &&
+                      is_byte_rows(problem, &step->operands[0]);
+    return !(may_have_gaps && step->hides_nan) && has_narrow_output(problem) &&
+           (has_fast_operands(problem) || adds_bytes);
+}
+
+bool has_fast_epilogue(const Problem *problem) {
+    return has_fast_product(problem) && !problem->step->has_scales &&
+           is_half_rows(problem, &problem->step->output) && has_fast_operands(problem);
 }
 
 bool is_one_batch(const Step *step) {

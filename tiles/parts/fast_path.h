@@ -6,9 +6,14 @@
 
 bool is_half_rows(const Problem *problem, const Access *access);    // fp16 vectors, evenly spaced
 bool is_float_planes(const Problem *problem, const Access *access); // fp32, a column at a time
+bool is_byte_rows(const Problem *problem, const Access *access);    // quantised vectors, likewise
 
+bool has_narrow_output(const Problem *problem); // rows of either
 bool has_fast_operands(const Problem *problem);
 bool has_fast_epilogue(const Problem *problem); // its output suits a fast path too
+
+// The tensor cores' fast epilogue takes scales and bytes too.
+bool has_fast_product(const Problem *problem);
 
 // The fast paths off the tensor cores also take only steps of one batch.
 bool is_one_batch(const Step *step);

@@ -33,8 +33,17 @@ DEVICE Vector pool_at(const Job &job, Cell, const Point &point) {
     return result;
 }
 
-// A maximum is exact in fp16, so it takes two channels an instruction and converts nothing.
-template <class Kernel, class Turn> DEVICE bool max_pool_fast(const Job &job, Turn &turn) {
+// Each byte becomes the half that is BYTE_BASE more.
+constexpr float BYTE_BASE = 1024;
+DEVICE uint4 load_bytes_as_halves(bool is_wanted, Address from) {
+    const uint2 v = load_8_if(is_wanted, from);
+    return {__byte_perm(v.x, 0x64, 0x4140), __byte_perm(v.x, 0x64, 0x4342),
+            __byte_perm(v.y, 0x64, 0x4140), __byte_perm(v.y, 0x64, 0x4342)};
+}
+
+// A maximum is exact in fp16, so it takes two channels an instruction.
+template <class Kernel, int ELEMENT_BYTES, class Turn>
+DEVICE bool max_pool_fast(const Job &job, Turn &turn) {
     constexpr int PATCH = 3;
     constexpr unsigned LOWEST_HALVES = 0xfc00fc00;
     const DeviceStep &step = job.step;
@@ -42,7 +51,7 @@ template <class Kernel, class Turn> DEVICE bool max_pool_fast(const Job &job, Tu
     const StepWindow window_y = step.window[0], window_x = step.window[1];
     const int row_stride = step.input.strides[HEIGHT_AXIS],
               pixel_stride = step.input.strides[WIDTH_AXIS];
-    const Address input = step.input.address + job.task.first_column * 2;
+    const Address input = step.input.address + job.task.first_column * ELEMENT_BYTES;
     if (!turn.wait_for_inputs())
         return false;
 
@@ -51,8 +60,8 @@ template <class Kernel, class Turn> DEVICE bool max_pool_fast(const Job &job, Tu
     for (int index = threadIdx.x; (index & ~31) < rows.vectors; index += Kernel::THREADS) {
         const FastRows::Place at = rows.place(index);
         const Corner corner(step, job.task.first_row + at.row);
-        const Address image =
-            address_of_item(input + at.column * 2, corner.image, step.input.strides[BATCH_RANK]);
+        const Address image = address_of_item(input + at.column * ELEMENT_BYTES, corner.image,
+                                              step.input.strides[BATCH_RANK]);
         uint4 most = {LOWEST_HALVES, LOWEST_HALVES, LOWEST_HALVES, LOWEST_HALVES};
 #pragma unroll 1
         for (int first_y = 0; first_y < window_y.taps; first_y += PATCH) {
@@ -68,10 +77,11 @@ template <class Kernel, class Turn> DEVICE bool max_pool_fast(const Job &job, Tu
                                          is_below(y, window_y.input_extent);
                     const bool has_column =
                         (tap_x < window_x.taps) & is_below(x, window_x.input_extent);
-                    pixels[i] = load_16_if(
-                        has_row & has_column,
-                        address_of_item(address_of_item(image, y, row_stride), x, pixel_stride),
-                        LOWEST_HALVES);
+                    const Address from =
+                        address_of_item(address_of_item(image, y, row_stride), x, pixel_stride);
+                    pixels[i] = ELEMENT_BYTES == 1
+                                    ? load_bytes_as_halves(has_row & has_column, from)
+                                    : load_16_if(has_row & has_column, from, LOWEST_HALVES);
                 }
                 UNROLLED (i, PATCH * PATCH)
                     most = {max_of_halves(most.x, pixels[i].x), max_of_halves(most.y, pixels[i].y),
@@ -79,6 +89,8 @@ template <class Kernel, class Turn> DEVICE bool max_pool_fast(const Job &job, Tu
             }
         }
         Vector value = from_halves(most);
+        if (ELEMENT_BYTES == 1)
+            value += splat(-BYTE_BASE - zero_point_of(step.input));
         Kernel::template apply_fast_formula<1>(rows.formula, step.constants, &value, &value);
         rows.store<Kernel>(job, at, value);
     }

@@ -3,11 +3,12 @@
 
 static Variant variant(const Problem *problem, const Tiling *tiling, KernelShape shape) {
     const Step *step = problem->step;
-    if (step->operand_type != OPERAND_F16)
-        return (Variant){.value = "window32_at"};
-    if (step->combiner == COMBINE_MAX && !step->operand_count && has_fast_rows(problem))
-        return (Variant){.run = "max_pool_fast", .epilogue = EPILOGUE_FAST};
-    return (Variant){.value = "pool_at"};
+    if (!operand_is_wide(step->operand_type) && step->combiner == COMBINE_MAX &&
+        !step->operand_count && is_one_batch(step) && has_narrow_output(problem))
+        return (Variant){"max_pool_fast",
+                         {storage_bytes(buffer_of(problem->program, &step->input)->storage)},
+                         .epilogue = EPILOGUE_FAST};
+    return (Variant){.value = step->operand_type == OPERAND_F16 ? "pool_at" : "window32_at"};
 }
 
 static void cost(Work *work) {
@@ -21,7 +22,7 @@ const TileMethod pool_method = {
     .name = "pool",
     .word = VECTORS_WORD,
     .kinds = BIT(STEP_POOL),
-    .operand_types = FLOAT_OPERANDS,
+    .operand_types = FLOAT_OPERANDS | BIT(OPERAND_I8),
     .candidates = offer_vector_tiles,
     .cost = cost,
     .variant = variant,

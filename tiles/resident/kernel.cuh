@@ -102,8 +102,9 @@ template <class Warp> struct WeightRing {
     }
 };
 
-template <int ROWS, int COLUMNS, int WARPS_N, int WARPS_K, int AHEAD> struct ResidentTile {
-    using Warp = WarpTile<ROWS, COLUMNS, 1, WARPS_N, WARPS_K>;
+template <int OPERAND, int ROWS, int COLUMNS, int WARPS_N, int WARPS_K, int AHEAD>
+struct ResidentTile {
+    using Warp = WarpTile<OPERAND, ROWS, COLUMNS, 1, WARPS_N, WARPS_K>;
     static constexpr bool TAKES_ROUNDS = false, OVERLAPS_EPILOGUE = false;
     const WeightRing<Warp> ring; // first, so that the weights travel while the patch is worked out
     const Patch<Warp> patch;

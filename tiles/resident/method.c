@@ -38,8 +38,8 @@ static void offer(TilingList *out, Tile tile) {
         return;
     tile.is_padded = wants_padding(out);
     for (int splits = 1; splits; splits = next_splits(out, splits)) {
-        int64_t room =
-            out->limits.shared_bytes - patch_bytes(step, &tile, split_channels(step, splits));
+        int64_t room = out->limits.shared_bytes - scales_bytes(out->problem, &tile) -
+                       patch_bytes(step, &tile, split_channels(step, splits));
         tile.stages = (int)min_i64(
             min_i64(room / stage_bytes(&tile), count_turns(step, &tile, splits)), MAX_STAGES);
         if (tile.stages > 0)
@@ -70,7 +70,8 @@ static int64_t shared_bytes(const Problem *problem, const Tiling *tiling, Kernel
     const Tile *tile = &tiling->tile;
     int channels = split_channels(problem->step, tiling->splits);
     return max_i64(tile->stages * stage_bytes(tile) + patch_bytes(problem->step, tile, channels),
-                   staging_bytes(tile));
+                   staging_bytes(tile)) +
+           scales_bytes(problem, tile);
 }
 
 static void cost(Work *work) {
@@ -132,7 +133,7 @@ const TileMethod resident_method = {
     .name = "resident",
     .word = "resident",
     .kinds = BIT(STEP_MATMUL),
-    .operand_types = BIT(OPERAND_F16),
+    .operand_types = PRODUCT_OPERANDS,
     .parts = HAS_WARPS | HAS_SPLITS | HAS_PADDING | HAS_STREAMING,
     .is_optional = true,
     .learned_id = 2,

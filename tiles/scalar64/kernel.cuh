@@ -8,7 +8,7 @@
 #include "tiles/parts/vectors/taps.cuh"
 
 DEVICE bool is_64_bit(const DeviceAccess &access) {
-    return access.flags >> ACCESS_STORAGE_SHIFT >= STORAGE_I64;
+    return storage_of(access) >= STORAGE_I64;
 }
 
 DEVICE double load_lane(const DeviceAccess &access, Address from) {
@@ -28,7 +28,7 @@ template <class Kernel> DEVICE void store_lane(const Job &job, Address to, doubl
         return store_8(to, unpack_integer(lane));
     const float narrow =
         holds_integers(output) ? pack_integer<float>(unpack_integer(lane)) : float(lane);
-    with_storage(output, [&](int storage) { store_as(storage, to, narrow); });
+    with_storage(output, [&](int storage) { store_as(output, storage, to, narrow); });
     if (holds_halves(output))
         check_overflow<Kernel>(job, splat(narrow));
 }

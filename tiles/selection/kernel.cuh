@@ -24,9 +24,9 @@ DEVICE void for_each_key(const DeviceStep &step, Address row, Visit visit) {
         with_storage(step.input, [&](int storage) {
 #pragma unroll
             for (int i = 0; i < IN_FLIGHT; i++)
-                lanes[i] =
-                    load_as(storage, address_at(row, min(first + i * THREADS, step.depth - 1) *
-                                                         step.input.walk_stride));
+                lanes[i] = load_as(step.input, storage,
+                                   address_at(row, min(first + i * THREADS, step.depth - 1) *
+                                                       step.input.walk_stride));
         });
 #pragma unroll
         for (int i = 0; i < IN_FLIGHT; i++) {

@@ -24,8 +24,7 @@ static Fate fate_of(const Frontier *frontier, const Definition *tensor) {
 static Fate decide_fate(const Frontier *frontier, int index) {
     const Importer *importer = frontier->importer;
     const Onnx__NodeProto *node = importer->onnx->node[index];
-    const Operator *op =
-        is_standard_domain(node->domain) ? operator_find(or_empty(node->op_type)) : NULL;
+    const Operator *op = operator_of(node, importer->scratch);
     Fate fate = node != frontier->refused && import_knows(importer, node) ? KNOWN_EARLY : LOST;
     const Names *reads = &importer->wiring.reads[index];
     for (int i = 0; i < reads->count; i++) {

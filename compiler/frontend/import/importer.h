@@ -40,6 +40,7 @@ const char *import_suggest_cut(const Importer *importer, const Onnx__NodeProto *
 
 // One failure lists every needed operator that the table lacks.
 MUST_CHECK Status import_check_operators(const Importer *importer);
+const Operator *operator_of(const Onnx__NodeProto *node, Arena *scratch); // or NULL
 bool import_knows(const Importer *importer, const Onnx__NodeProto *node);
 
 // Adds the graph's inputs, with their open dimensions fixed.

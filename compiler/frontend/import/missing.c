@@ -36,8 +36,17 @@ static void print_operator(Text *text, const Occurrence *occurrences, int count)
         text_printf(text, " and %d more", count - MAX_SHOWN_NODES);
 }
 
+const Operator *operator_of(const Onnx__NodeProto *node, Arena *scratch) {
+    const char *name = or_empty(node->op_type);
+    if (strchr(name, '.'))
+        return NULL;
+    return operator_find(is_standard_domain(node->domain)
+                             ? name
+                             : arena_printf(scratch, "%s.%s", node->domain, name));
+}
+
 bool import_knows(const Importer *importer, const Onnx__NodeProto *node) {
-    return (is_standard_domain(node->domain) && operator_find(or_empty(node->op_type))) ||
+    return operator_of(node, importer->scratch) ||
            functions_find(&importer->whole->functions, node);
 }
 

@@ -175,7 +175,7 @@ static Status import_node(Importer *importer, const Onnx__NodeProto *stored) {
     const Function *function = functions_find(&importer->whole->functions, stored);
     if (function)
         return import_call(importer, stored, &node, function);
-    node.op = operator_find(stored->op_type);
+    node.op = operator_of(stored, importer->scratch);
     if (node_is(&node, "If"))
         return import_branch(importer, stored, &node);
 

@@ -145,6 +145,7 @@ Status choose_precision(Graph *graph, PrecisionChoice *choice,
     PlannedGraph planned;
     TRY(apply_plan(graph, &choice->plan, graph->arena, &planned));
     *graph = planned.graph;
+    TRY(simplify_quantizers(graph));
     FOR_EACH (const InputRange, range, choice->plan.ranges)
         TRY(add_range_check(graph, *range));
     if (is_settled) // all was said when it was chosen

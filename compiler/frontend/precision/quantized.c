@@ -5,6 +5,8 @@
 #include "compiler/frontend/passes/passes.h"
 #include "compiler/frontend/passes/patterns/match.h"
 #include "ir/accuracy/traits.h"
+#include "ir/lower/bytes.h"
+#include "ir/operators/movement/slice.h"
 
 #include <math.h>
 
@@ -38,7 +40,8 @@ static bool holds_bytes(const Matcher *matcher, int tensor) {
 static bool read_dequantized(const Matcher *matcher, int tensor, Dequantized *out_value) {
     float scale;
     if (tensor == NO_TENSOR || tensor_at(matcher, tensor)->type != TYPE_F32 ||
-        !split_scalar(matcher, made_by(matcher, tensor, "Mul"), &out_value->integers, &scale))
+        !split_scalar(matcher, made_by(matcher, behind_identities(matcher, tensor), "Mul"),
+                      &out_value->integers, &scale))
         return false;
     out_value->scale = scale;
     return scale > 0 && isnormal(scale) && holds_bytes(matcher, out_value->integers);
@@ -143,6 +146,21 @@ static bool rewrite_pointwise(const Matcher *matcher, Builder *b, const Node *no
     return has_changed;
 }
 
+static bool rewrite_split(Builder *b, const Node *node, Dequantized x) {
+    for (int i = 0; i < node->outputs.count; i++) {
+        Call call = call_of(b->graph, node, b->scratch);
+        Slice slice;
+        int part = x.integers;
+        status_free(slice_decode(&call, i, &slice));
+        for (int axis = 0; axis < slice.shape.rank; axis++)
+            if (slice.shape.dims[axis] != shape_of(b, part).dims[axis])
+                part = build_slice(b, part, axis, slice.start[axis],
+                                   slice.start[axis] + slice.shape.dims[axis], 1);
+        build_output(b, i, scaled(b, part, x.scale));
+    }
+    return true;
+}
+
 static bool rewrite(const Matcher *matcher, Builder *b, const Node *node) {
     if (!node->is_automatic)
         return false;
@@ -153,11 +171,13 @@ static bool rewrite(const Matcher *matcher, Builder *b, const Node *node) {
         return false;
     if (node_is_among(node, " Conv ConvTranspose Gemm MatMul "))
         return rewrite_product(matcher, b, node, x);
-    if (!node_is_among(node, " MaxPool AveragePool GlobalAveragePool GlobalMaxPool ReduceMean "))
+    if (node_is(node, "Split"))
+        return rewrite_split(b, node, x);
+    Call call = call_of(b->graph, node, b->scratch);
+    if (!node_is_among(node, " AveragePool GlobalAveragePool GlobalMaxPool ReduceMean ") &&
+        (!keeps_elements(&call) || node_is(node, "Concat")))
         return false;
-    int inputs[] = {x.integers, node->inputs.count > 1 ? input_of(node, 1) : NO_TENSOR};
-    int pooled = build_node(b, node->op->name, node, inputs, node->inputs.count);
-    build_output(b, 0, scaled(b, pooled, x.scale));
+    build_output(b, 0, scaled(b, build_again(b, node, 0, x.integers), x.scale));
     return true;
 }
 

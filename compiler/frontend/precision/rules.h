@@ -6,6 +6,10 @@
 // Quantised layers multiply the integers themselves, which fp16 holds exactly, and scale the sums.
 MUST_CHECK Status keep_quantized_values_whole(Graph *graph);
 
+// Between two quantised layers, the steps of the one and of the other become one factor, and a
+// Saturate takes the place of the zero points and the casts.
+MUST_CHECK Status simplify_quantizers(Graph *graph);
+
 // Widens what feeds an angle, a coordinate, an index, an equality, an integer or a logarithm, and
 // what carries a constant unchanged to an output.
 void widen_sensitive_nodes(Graph *graph);

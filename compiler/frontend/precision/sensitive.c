@@ -13,11 +13,22 @@
 // Behind a longer path the values are rounded already, and only the last few nodes matter.
 enum { NEARBY = 4, ALL_THE_WAY = INT_MAX };
 
-typedef enum { ANGLE, EQUALITY, INTEGER, INDEX, LOGARITHM, COORDINATE, MOVED, REASON_COUNT } Reason;
+typedef enum {
+    ANGLE,
+    EQUALITY,
+    QUANTIZER,
+    INTEGER,
+    INDEX,
+    LOGARITHM,
+    COORDINATE,
+    MOVED,
+    REASON_COUNT
+} Reason;
 
 typedef struct {
     int reach; // how many nodes further back it needs its bits; 0 for not at all
     Reason reason;
+    bool is_of_bins; // the logits of a softmax whose mean is a coordinate
 } Need;
 
 typedef struct {
@@ -100,7 +111,7 @@ static bool makes_power(const Rules *rules, const Node *node) {
 static void look_forwards(Rules *rules, const Node *node) {
     Call call = call_of(rules->graph, node, rules->scratch);
     double work = 0;
-    bool is_decoded = node_is_among(node, " Add Sub Mul Div "), holds_table = false;
+    bool is_decoded = node_is_among(node, " Add Sub Mul Div Softmax "), holds_table = false;
     for (int i = 0; i < node->inputs.count; i++) {
         int input = node->inputs.items[i];
         if (input == NO_TENSOR)
@@ -124,18 +135,18 @@ static Need own_need(const Rules *rules, const Node *node) {
     ElementType type = graph->tensors.items[output].type;
     int reach = rules->path_work[output] <= CHEAP_MULTIPLICATIONS ? ALL_THE_WAY : NEARBY;
     if (node_is_among(node, " Sin Cos Tan "))
-        return (Need){reach, ANGLE};
+        return (Need){reach, .reason = ANGLE};
     if (node_is(node, "Equal"))
-        return (Need){reach, EQUALITY};
+        return (Need){reach, .reason = EQUALITY};
     if (node_quantizes(graph, node))
-        return (Need){NEARBY + 1, INTEGER};
+        return (Need){NEARBY + 1, .reason = QUANTIZER};
     if (node_is_among(node, " Floor Ceil Round Mod ") ||
         (node_is_among(node, " Cast CastLike ") && !type_is_float(type)))
-        return (Need){reach, INTEGER};
+        return (Need){reach, .reason = INTEGER};
     if (node_compares(node) || node_is_among(node, " ArgMax ArgMin RankOrder Suppress "))
-        return (Need){reach == ALL_THE_WAY ? reach : 0, INDEX};
+        return (Need){reach == ALL_THE_WAY ? reach : 0, .reason = INDEX};
     if (node_is(node, "Log") && rules->is_power[node->inputs.items[0]])
-        return (Need){reach, LOGARITHM};
+        return (Need){reach, .reason = LOGARITHM};
     return (Need){0};
 }
 
@@ -158,7 +169,7 @@ static bool rounds_an_input(const Rules *rules, const Node *node) {
 static bool serves(const Rules *rules, const Node *node, Need need) {
     int output = node->outputs.items[0];
     switch (need.reason) {
-    case COORDINATE: return rules->is_decoded[output];
+    case COORDINATE: return rules->is_decoded[output] || (need.is_of_bins && node_moves(node));
     case MOVED: return rules->holds_table[output];
     case LOGARITHM:
         if (rules->is_power[output])
@@ -189,6 +200,7 @@ static void look_backwards(Rules *rules, Node *node) {
     bool goes_on = need.reach == ALL_THE_WAY ||
                    (need.reason == LOGARITHM && rules->is_power[node->inputs.items[0]]);
     need.reach -= !goes_on;
+    need.is_of_bins |= node_is(node, "Softmax");
     FOR_EACH (const int, input, node->inputs)
         if (is_rounded(rules, *input) && need.reach > rules->needs[*input].reach)
             rules->needs[*input] = need;
@@ -204,7 +216,7 @@ static void note_widenings(const Rules *rules) {
         [COORDINATE] = "coordinates need fractions of a pixel",
         [MOVED] = "a constant is only moved to an output"};
     for (Reason reason = 0; reason < REASON_COUNT; reason++)
-        if (rules->is_notable[reason])
+        if (rules->is_notable[reason] && reasons[reason])
             graph_note(rules->graph, "widened %s to fp32, since %s",
                        name_nodes(rules->scratch, rules->first[reason], rules->counts[reason]),
                        reasons[reason]);
@@ -234,9 +246,9 @@ void widen_sensitive_nodes(Graph *graph) {
     FOR_EACH (const int, output, graph->outputs) {
         const Traits *traits = &rules.traits[*output];
         if (rules.is_decoded[*output] && (traits->grid_span > 0 || traits->is_boxes))
-            rules.needs[*output] = (Need){ALL_THE_WAY - 1, COORDINATE};
+            rules.needs[*output] = (Need){ALL_THE_WAY - 1, .reason = COORDINATE};
         else if (rules.holds_table[*output])
-            rules.needs[*output] = (Need){ALL_THE_WAY - 1, MOVED};
+            rules.needs[*output] = (Need){ALL_THE_WAY - 1, .reason = MOVED};
     }
     for (int i = graph->nodes.count - 1; i >= 0; i--)
         look_backwards(&rules, &graph->nodes.items[i]);

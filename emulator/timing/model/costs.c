@@ -52,7 +52,7 @@ static Cost arithmetic_cost(const Instruction *at) {
 
 // A slot of the tensor unit is half of an fp16 m16n8k16, and `count` is how many the shape has.
 static Cost mma_cost(const Instruction *at, const Gpu *gpu) {
-    Cost cost = on_unit(UNIT_TENSOR, 1);
+    Cost cost = on_unit(at->mma.shares_slot ? UNIT_CONTROL : UNIT_TENSOR, 1);
     cost.unit_slots = at->count;
     cost.latency = (uint8_t)min_i64((int64_t)(gpu->mma_latency_cycles + 0.5), UINT8_MAX);
     return cost;

@@ -175,6 +175,12 @@ int formula_select(Formula *formula, int condition, int if_true, int if_false) {
         (Term){.kind = TERM_SELECT, .arguments = {condition, if_true, if_false}, .type = type});
 }
 
+int formula_saturate(Formula *formula, int term, int low, int high) {
+    // As weights, the bounds never share a term, so that steps share code whatever they are.
+    int lowest = formula_weight(formula, low), highest = formula_weight(formula, high);
+    return add_term(formula, (Term){.kind = TERM_SATURATE, .arguments = {term, lowest, highest}});
+}
+
 int formula_wrap(Formula *formula, int term, int bits, bool is_signed) {
     term = formula_as(formula, term, VALUE_INTEGER);
     if (bits == 64)
@@ -194,6 +200,7 @@ static bool passes_nan_on(const Term *term, const bool *is_nan) {
     case TERM_SELECT: return is_nan[in[1]] && is_nan[in[2]];
     case TERM_LESS:
     case TERM_EQUAL:
+    case TERM_SATURATE:
     case TERM_POWER: return false;
     case TERM_COPY_SIGN: return is_nan[in[0]];
     default: break;

@@ -33,7 +33,8 @@ typedef enum {
     TERM_SIGMOID,
     TERM_FLOOR,
     TERM_CEIL,
-    TERM_ROUND, // ties to even
+    TERM_ROUND,    // ties to even
+    TERM_SATURATE, // a rounded, and then kept from b to c; NaN gives b
     TERM_TRUNCATE,
     TERM_ROUND_TO_HALF, // to the nearest float16
     TERM_ROUND_TO_BFLOAT,
@@ -107,6 +108,7 @@ int formula_integer(Formula *formula, int64_t value);
 int formula_unary(Formula *formula, TermKind kind, int a);
 int formula_binary(Formula *formula, TermKind kind, int a, int b);
 int formula_select(Formula *formula, int condition, int if_true, int if_false);
+int formula_saturate(Formula *formula, int term, int low, int high); // of floats, and those bounds
 
 // The term itself, where it is of that type already.
 int formula_as(Formula *formula, int term, ValueType type);

@@ -81,7 +81,7 @@ static bool same_attribute(const Attribute *a, const Attribute *b) {
     }
 }
 
-static const char *other_attribute(const Node *a, const Node *b) {
+const char *other_attribute(const Node *a, const Node *b) {
     FOR_EACH (const Attribute, attribute, a->attributes)
         if (!same_attribute(attribute, node_attribute(b, attribute->name)))
             return attribute->name;

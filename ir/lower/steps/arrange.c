@@ -127,6 +127,8 @@ bool frame_to_step(Lowering *lowering, Frame *frame, const Result *result, StepK
 OperandType working_operand_type(const Lowering *lowering) {
     if (lowering->is_double)
         return OPERAND_F64;
+    if (lowering->takes_bytes)
+        return OPERAND_I8;
     return lowering->precision == PRECISION_FP16   ? OPERAND_F16
            : lowering->precision == PRECISION_TF32 ? OPERAND_TF32
                                                    : OPERAND_F32;
@@ -140,4 +142,20 @@ Access bias_access(Lowering *lowering, const float *bias, int64_t count) {
     if (data)
         memcpy(data, bias, (size_t)count * sizeof *bias);
     return (Access){buffer, .strides[COLUMN_AXIS] = 1, .is_vector = true};
+}
+
+void set_affine(Lowering *lowering, Affine affine, int64_t count, Step *step) {
+    if (!affine.scales) {
+        step->bias = bias_access(lowering, affine.bias, count);
+        return;
+    }
+    int64_t pitch = round_up(count, LANES);
+    float *both = NEW(lowering->scratch, float, 2 * pitch);
+    for (int64_t i = 0; i < count; i++) {
+        both[i] = affine.bias ? affine.bias[i] * affine.scales[i] : 0;
+        both[pitch + i] = affine.scales[i];
+    }
+    step->bias = bias_access(lowering, both, 2 * pitch);
+    step->bias.walks[0] = (Walk){2, pitch};
+    step->has_scales = true;
 }

@@ -47,3 +47,6 @@ OperandType working_operand_type(const Lowering *lowering);
 
 // `bias` is NULL, or has `count` values, which run along the columns.
 Access bias_access(Lowering *lowering, const float *bias, int64_t count);
+
+// Gives the step its bias, and its scales if there are any. The step multiplies before it adds.
+void set_affine(Lowering *lowering, Affine affine, int64_t count, Step *step);

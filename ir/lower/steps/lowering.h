@@ -21,7 +21,8 @@ PRINTF_LIKE(2) void lower_refuse(Lowering *lowering, const char *format, ...);
 View lower_input(Lowering *lowering, const Call *call, int input);
 void lower_bind(Lowering *lowering, const Call *call, int output, View view);
 
-// What the node's products and windows work on: fp16, fp32 at a higher precision, or float64.
+// What the node's products and windows work on: fp16, fp32 at a higher precision, float64,
+// or quantised bytes.
 Storage lower_working_storage(const Lowering *lowering);
 
 // The same elements as vectors along `axis`, copied if they are not that already. The second takes
@@ -66,6 +67,10 @@ Result result_new(Lowering *lowering);
 int result_add_view(Result *result, View operand);
 int result_add_tensor(Lowering *lowering, Result *result, const Tensor *operand, Shape shape,
                       int inner_axis);
+
+// For a product of quantised values: the constant, for each place along `axis`, by which the chain
+// would first multiply it. The caller does that instead. NULL if there is none.
+const float *lower_take_scales(Lowering *lowering, const Call *call, int axis);
 
 // Sends the result to the node's output, through the pointwise nodes that are fused after it. A
 // step will then run its vectors along `column_axis`; with NO_AXIS, along any. Their operands are

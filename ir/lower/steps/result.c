@@ -1,6 +1,7 @@
 // Results: where a step stores, and the chain of pointwise nodes that it takes along.
 #include "ir/lower/steps/state.h"
 
+#include "ir/graph/elements.h"
 #include "ir/lower/steps/steps.h"
 #include "ir/reference/pointwise.h"
 #include "support/numbers.h"
@@ -83,6 +84,12 @@ static void apply_chain(Lowering *lowering, Result *result, int source, int axes
          (Binding){source, formula_unpack(formula, formula->result, type)});
     FOR_EACH (int, member, lowering->chain->members) {
         const Node *node = &lowering->graph->nodes.items[*member];
+        if (node == lowering->scaling) {
+            PUSH(lowering->scratch, &composer.bindings,
+                 (Binding){node->outputs.items[0], composer.bindings.items[0].term});
+            formula->result = composer.bindings.items[0].term;
+            continue;
+        }
         int count = (int)max_i64(node->inputs.count, 3),
             *terms = NEW(lowering->scratch, int, count);
         Call call = call_of(lowering->graph, node, lowering->scratch);
@@ -97,6 +104,28 @@ static void apply_chain(Lowering *lowering, Result *result, int source, int axes
     }
     formula->result = formula_pack(formula, formula->result, type);
     lowering->chain = NULL;
+}
+
+const float *lower_take_scales(Lowering *lowering, const Call *call, int axis) {
+    int sums = call->node->outputs.items[0];
+    if (!lowering->chain || lowering->uses[sums] != 1 || lowering->precision != PRECISION_FP16 ||
+        !lowering->formats[call->node->inputs.items[0]].is_quantized)
+        return NULL;
+    Shape by_column = call_output(call, 0)->shape;
+    for (int other = 0; other < by_column.rank; other++)
+        by_column.dims[other] = other == axis ? by_column.dims[axis] : 1;
+    FOR_EACH (const int, member, lowering->chain->members) {
+        const Node *node = &lowering->graph->nodes.items[*member];
+        if (!node_is(node, "Mul") || node->inputs.items[0] != sums)
+            continue;
+        const Tensor *scales = &call->tensors[node->inputs.items[1]];
+        if (!scales->data || scales->type != TYPE_F32 ||
+            !shape_broadcasts_to(&scales->shape, &by_column))
+            return NULL;
+        lowering->scaling = node;
+        return elements_broadcast(call->scratch, scales, &by_column);
+    }
+    return NULL;
 }
 
 static const Node *chain_root(const Lowering *lowering) {
@@ -128,10 +157,9 @@ static void send_to_tensor(Lowering *lowering, Result *result, int source, int t
         apply_chain(lowering, result, source,
                     column_axis == NO_AXIS ? 0 : shape->rank - 1 - column_axis);
     Value *value = &lowering->values[tensor];
-    value->view =
-        can_fill(&value->destination, column_axis)
-            ? value->destination
-            : new_arena_view(lowering, shape, column_axis, lowering->formats[tensor].storage);
+    value->view = can_fill(&value->destination, column_axis)
+                      ? value->destination
+                      : new_tensor_view(lowering, tensor, shape, column_axis);
     result->views.items[0] = value->view;
     for (int i = first_of_chain; i < result->views.count; i++)
         result->views.items[i] = view_broadcast(result->views.items[i], shape);
@@ -148,9 +176,8 @@ void result_to_output_by_tokens(Lowering *lowering, Result *result, const Call *
     if (destination->buffer == NO_BUFFER && depth >= 3) {
         View tokens_first =
             view_move_axis(view_row_major(&call_output(call, 0)->shape), depth - 1, depth - 2);
-        *destination = view_move_axis(
-            new_arena_view(lowering, &tokens_first.shape, depth, lowering->formats[tensor].storage),
-            depth - 2, depth - 1);
+        *destination = view_move_axis(new_tensor_view(lowering, tensor, &tokens_first.shape, depth),
+                                      depth - 2, depth - 1);
     }
     result_to_output(lowering, result, call, depth);
 }

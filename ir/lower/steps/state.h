@@ -26,9 +26,13 @@ typedef struct {
     bool is_from_image;      // it has the axes of one that a convolution or pooling made
     bool is_only_an_output;  // so it is written straight there, in the output's type
     bool follows_padding;    // it depends on rows past a count, whose indices mean nothing
+    bool is_quantized;       // a byte could store it, whether or not one does
+    int zero_point;          // of that byte
 } Format;
 
-Format *choose_formats(const Graph *graph, Arena *arena); // by tensor
+// Both are by tensor. The second changes the formats of quantised tensors.
+Format *choose_formats(const Graph *graph, Arena *arena);
+void choose_quantized_formats(const Graph *graph, Arena *arena, Format *formats);
 Storage constant_storage(const Tensor *constant);
 Storage port_storage(ElementType type);
 
@@ -36,8 +40,8 @@ Fusion fuse_epilogues(const Graph *graph, const int *uses, const Format *formats
                       Arena *arena);
 
 typedef struct {
-    View view, destination, image; // each with NO_BUFFER until there is one
-    Weights *packed[2][2]; // a constant's, by whether it is transposed and whether it is wide
+    View view, destination, image;          // each with NO_BUFFER until there is one
+    Weights *packed[2][OPERAND_TYPE_COUNT]; // a constant's, by whether it is transposed
 } Value;
 
 struct Lowering {
@@ -50,14 +54,18 @@ struct Lowering {
     const char *name;      // of the node at hand, for its steps and buffers
     Precision precision;   // of that node
     bool is_double;        // it works on float64
+    bool takes_bytes;      // it reads its first input as quantised bytes
     bool follows_padding;  // as its output does
     bool checks_input;     // it is a CheckRange
     const Chain *chain;    // to be fused after that node; NULL once it has been
+    const Node *scaling;   // a Mul of that chain which the node has applied itself, or NULL
     Status refusal;
 };
 
 int add_buffer(Lowering *lowering, BufferKind kind, Storage storage, int64_t elements);
 View new_arena_view(Lowering *lowering, const Shape *shape, int inner_axis, Storage storage);
+int add_tensor_buffer(Lowering *lowering, int tensor, int64_t elements); // in its format
+View new_tensor_view(Lowering *lowering, int tensor, const Shape *shape, int inner_axis);
 View constant_view(Lowering *lowering, const Tensor *tensor, Shape shape, int inner_axis);
 View tensor_view(Lowering *lowering, int index);
 void lower_copy(Lowering *lowering, View from, View to); // nothing where they coincide

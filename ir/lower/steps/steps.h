@@ -37,11 +37,16 @@ void add_reduce(Lowering *lowering, Result result, View input, const Reducing *r
 View add_statistic(Lowering *lowering, View input,
                    const Reducing *reducing); // to a temporary of 32 bits or more
 
+// A sum becomes (sum + bias) * scale. Each is NULL, or has a value for each output channel.
+typedef struct {
+    const float *bias, *scales;
+} Affine;
+
 // These two take NCHW views, with such vectors along the input's channels.
 void add_pool(Lowering *lowering, Result result, View input, const StepWindow window[2],
               Combiner combiner);
 void add_depthwise(Lowering *lowering, Result result, View input, const StepWindow window[2],
-                   const float *weights, const float *bias);
+                   const float *weights, Affine affine);
 
 // The right-hand matrices of a product, such vectors along the depth.
 typedef struct {
@@ -50,6 +55,7 @@ typedef struct {
     int64_t real_depth; // of a column, less any padding
     void *packed;       // for weights_set(); NULL where they are computed at run time, or refused
     bool has_gaps;      // as in Step
+    int *totals;        // of each column's int8 weights
 } Weights;
 
 // Zeros, in the order that tiles read them: [batch][depth tile][column][depth within the tile].
@@ -58,16 +64,18 @@ void weights_set(Lowering *lowering, const Weights *weights, int64_t batch, int6
                  int64_t depth, float value);
 // Where the node's second input is kept once it is packed, for the other nodes that multiply by it.
 Weights **weights_kept(Lowering *lowering, const Call *call, bool is_transposed);
+// Whether a product with so many channels in each of its rows or taps suits OPERAND_I8.
+bool can_multiply_bytes(const Tensor *weights, int64_t channels, int64_t depth);
 Weights weights_from_view(Lowering *lowering, View columns_by_depth);
 Weights weights_from_kernels(Lowering *lowering, View kernels); // [group][column][y][x][channel]
 
-// The views are [group][batch][y][x][channel]. `bias` is NULL, or a value for each output channel.
+// The views are [group][batch][y][x][channel].
 void add_convolution(Lowering *lowering, Result result, View input, const StepWindow window[2],
-                     const Weights *weights, const float *bias);
+                     const Weights *weights, Affine affine);
 
 // The result is [batch axes..., row, column]; `input` and `weights` broadcast along those axes.
 void add_product(Lowering *lowering, Result result, View input, const Weights *weights,
-                 const float *bias);
+                 Affine affine);
 
 // The axis along which one step can normalise over `axes`. NO_AXIS where they are several, or so
 // long that many blocks should share a row, or the elements are float64.

@@ -48,6 +48,8 @@ int lower_constant(Lowering *lowering, Storage storage, int64_t elements, void *
 Storage lower_working_storage(const Lowering *lowering) {
     if (lowering->is_double)
         return STORAGE_F64;
+    if (lowering->takes_bytes)
+        return STORAGE_QUANTIZED;
     return lowering->precision == PRECISION_FP16 ? STORAGE_F16 : STORAGE_F32;
 }
 
@@ -61,10 +63,31 @@ void lower_set_weight(Lowering *lowering, void *weights, int64_t place, float we
     ((uint16_t *)weights)[place] = half_from_float(weight);
 }
 
+// Only a tensor has a zero point, so any other copy of quantised values is fp16.
 View new_arena_view(Lowering *lowering, const Shape *shape, int inner_axis, Storage storage) {
     int64_t elements;
     View view = view_dense(NO_BUFFER, shape, inner_axis, &elements);
-    view.buffer = add_buffer(lowering, BUFFER_ARENA, storage, elements);
+    view.buffer = add_buffer(lowering, BUFFER_ARENA,
+                             storage == STORAGE_QUANTIZED ? STORAGE_F16 : storage, elements);
+    return view;
+}
+
+static int add_arena_buffer(Lowering *lowering, Storage storage, int zero_point, int64_t elements) {
+    int buffer = add_buffer(lowering, BUFFER_ARENA, storage, elements);
+    lowering->program->buffers.items[buffer].zero_point =
+        storage == STORAGE_QUANTIZED ? zero_point : 0;
+    return buffer;
+}
+
+int add_tensor_buffer(Lowering *lowering, int tensor, int64_t elements) {
+    const Format *format = &lowering->formats[tensor];
+    return add_arena_buffer(lowering, format->storage, format->zero_point, elements);
+}
+
+View new_tensor_view(Lowering *lowering, int tensor, const Shape *shape, int inner_axis) {
+    int64_t elements;
+    View view = view_dense(NO_BUFFER, shape, inner_axis, &elements);
+    view.buffer = add_tensor_buffer(lowering, tensor, elements);
     return view;
 }
 
@@ -129,10 +152,23 @@ void lower_copy(Lowering *lowering, View from, View to) {
     add_map(lowering, result, from);
 }
 
+// Products move bytes a whole VECTOR_BYTES at a time.
+static bool starts_on_vectors(const View *view, int axis, Storage storage) {
+    int64_t pitch = view->offset;
+    for (int other = 0; other < view->shape.rank; other++)
+        if (other != axis && view->shape.dims[other] > 1)
+            pitch = common_divisor(pitch, view->strides[other]);
+    return pitch * storage_bytes(storage) % VECTOR_BYTES == 0;
+}
+
 View lower_as_vectors_of(Lowering *lowering, View view, int axis, Storage storage) {
-    if (lower_storage_of(lowering, &view) == storage && view_is_vector(&view, axis))
+    if (lower_storage_of(lowering, &view) == storage && view_is_vector(&view, axis) &&
+        starts_on_vectors(&view, axis, storage))
         return view;
-    View copy = new_arena_view(lowering, &view.shape, axis, storage);
+    int64_t elements;
+    View copy = view_dense(NO_BUFFER, &view.shape, axis, &elements);
+    copy.buffer = add_arena_buffer(
+        lowering, storage, lowering->program->buffers.items[view.buffer].zero_point, elements);
     lower_copy(lowering, view, copy);
     return copy;
 }
@@ -175,7 +211,7 @@ static bool copy_reshaped(Lowering *lowering, int tensor, View from) {
     if (!reshape_destination(to, &from.shape, &reshaped))
         return false;
     if (is_new)
-        to.buffer = reshaped.buffer = add_buffer(lowering, BUFFER_ARENA, format->storage, elements);
+        to.buffer = reshaped.buffer = add_tensor_buffer(lowering, tensor, elements);
     lower_copy(lowering, from, reshaped);
     lowering->values[tensor].view = to;
     return true;
@@ -215,10 +251,9 @@ View lower_make_output_destination(Lowering *lowering, const Call *call, const V
     if (destination->buffer == NO_BUFFER && preferred)
         *destination = *preferred;
     if (destination->buffer == NO_BUFFER)
-        *destination = new_arena_view(
-            lowering, &call_output(call, 0)->shape,
-            format->is_wanted_as_image || format->is_from_image ? CHANNEL_AXIS : NO_AXIS,
-            format->storage);
+        *destination = new_tensor_view(
+            lowering, tensor, &call_output(call, 0)->shape,
+            format->is_wanted_as_image || format->is_from_image ? CHANNEL_AXIS : NO_AXIS);
     return *destination;
 }
 

@@ -170,7 +170,7 @@ void add_pool(Lowering *lowering, Result result, View input, const StepWindow wi
 }
 
 void add_depthwise(Lowering *lowering, Result result, View input, const StepWindow window[2],
-                   const float *weights, const float *bias) {
+                   const float *weights, Affine affine) {
     Step step;
     if (!window_step(lowering, &result, input, window, STEP_DEPTHWISE, &step))
         return;
@@ -182,6 +182,6 @@ void add_depthwise(Lowering *lowering, Result result, View input, const StepWind
                  .strides = {[WIDTH_AXIS] = pitch, [COLUMN_AXIS] = 1}, .is_vector = true};
     for (int64_t i = 0; packed && i < channels * taps; i++)
         lower_set_weight(lowering, packed, i % taps * pitch + i / taps, weights[i]);
-    step.bias = bias_access(lowering, bias, channels);
+    set_affine(lowering, affine, channels, &step);
     program_add_step(lowering->program, &step);
 }

@@ -148,7 +148,7 @@ void add_attention(Lowering *lowering, Result result, const Attending *attending
         return;
     step.real_depth = queries.shape.dims[depth];
     step.operand_type = working_operand_type(lowering);
-    step.channels = (int)round_up(step.real_depth, operand_lanes(step.operand_type));
+    step.channels = (int)round_up(step.real_depth, LANES);
     step.keys = view_access(first_keys);
     step.values = view_access(first_values);
     step.input.walks[1] = step.keys.walks[1] = (Walk){step.channels, 1};

@@ -186,7 +186,9 @@ static Status lower_product(Lowering *lowering, const Call *call) {
     bool has_rows = call_input(call, 0)->shape.rank > 1,
          has_columns = call_input(call, 1)->shape.rank > 1;
     Result result = result_new(lowering);
-    const float *bias = apply_alpha_and_c(lowering, call, &product, &result);
+    Affine affine = {.bias = apply_alpha_and_c(lowering, call, &product, &result)};
+    if (has_columns && result.formula.terms.count == 1)
+        affine.scales = lower_take_scales(lowering, call, product.output.rank - 1);
     result_to_output(lowering, &result, call, has_columns ? product.output.rank - 1 : NO_AXIS);
     FOR_EACH (View, view, result.views) {
         if (!has_rows)
@@ -194,8 +196,14 @@ static Status lower_product(Lowering *lowering, const Call *call) {
         if (!has_columns)
             *view = view_insert_axis(*view, product.batch.rank + 1);
     }
-    add_product(lowering, result, a, &b, bias);
+    add_product(lowering, result, a, &b, affine);
     return OK;
+}
+
+static bool takes_bytes(const Call *call) {
+    MatrixProduct product;
+    status_free(decode_product(call, &product));
+    return can_multiply_bytes(call_input(call, 1), product.k, product.k);
 }
 
 const Operator matrix_operators[] = {
@@ -209,6 +217,7 @@ const Operator matrix_operators[] = {
      .work = product_work,
      .lower = lower_product,
      .takes_epilogue = true,
+     .takes_bytes = takes_bytes,
      .reads_halves = true},
     {.name = "MatMul",
      .min_inputs = 2,

@@ -1,4 +1,5 @@
 // Resize, and Upsample, which it replaced.
+#include "ir/graph/builder.h"
 #include "ir/operators/family.h"
 #include "ir/operators/movement/resampling.h"
 
@@ -169,6 +170,23 @@ static Status lower_resize(Lowering *lowering, const Call *call) {
     return OK;
 }
 
+static bool has_integers(const Call *call) {
+    return !type_is_float(call_input(call, 0)->type);
+}
+
+static Status expand_resize(Builder *b, const Call *call) {
+    ElementType type = call_input(call, 0)->type;
+    if (type != TYPE_U8 && type != TYPE_I8)
+        return call_expect_float(call, call_input(call, 0));
+    int floats = build_again(b, call->node, 0, build_cast(b, INPUT_AT(0), TYPE_F32));
+    build_output(b, 0,
+                 strcmp(node_string(call->node, "mode", "nearest"), "nearest")
+                     ? APPLY("QuantizeLinear", floats, build_number(b, TYPE_F32, 1),
+                             build_number(b, type, 0))
+                     : build_cast(b, floats, type));
+    return OK;
+}
+
 const Operator resize_operators[] = {
     {.name = "Resize",
      .min_inputs = 1,
@@ -177,7 +195,8 @@ const Operator resize_operators[] = {
                    "cubic_coeff_a:float exclude_outside:int extrapolation_value:float "
                    "antialias:int axes:ints keep_aspect_ratio_policy:string",
      .constant_inputs = ~INPUT(0),
-     .needs_floats = true,
+     .expand = expand_resize,
+     .expands = has_integers,
      .infer = infer_resize,
      .reference = run_resize,
      .lower = lower_resize,

@@ -1,14 +1,19 @@
-// Quantised operators, computed in floating point: the results are theirs, the speed is not INT8's.
+// Quantised operators, spelt in floating point. compiler/frontend/precision finds the integers in
+// that again, wherever they can be multiplied as such.
 #include "ir/graph/builder.h"
-#include "ir/operators/family.h"
+#include "ir/operators/pointwise/spelling.h"
 #include "ir/operators/windows/window.h"
 #include "support/numbers.h"
 
 #include <math.h>
 
-static void note_floating_point(Builder *b) {
-    graph_note(b->graph, "its quantised operators are computed in floating point; the model before "
-                         "quantisation would be at least as fast");
+static Status check_scale(const Call *call, int input) {
+    const Tensor *scale = call_input(call, input);
+    for (int64_t i = 0; scale->data && i < shape_elements(&scale->shape); i++)
+        if (tensor_element(scale, i) == 0 || !isfinite(tensor_element(scale, i)))
+            return FAIL("its scale %s holds %g; calibrate the model again, on inputs that vary",
+                        call_describe(call, scale), tensor_element(scale, i));
+    return OK;
 }
 
 // A scale or zero point as floats that broadcast to `x`, along its axis or in blocks of it.
@@ -45,7 +50,7 @@ static Status read_parameters(Builder *b, const Call *call, ElementType fallback
         return FAIL("its output_dtype is not supported");
     *out_type = type ? (ElementType)type : fallback;
     *out_zero = NO_TENSOR;
-    note_floating_point(b);
+    TRY(check_scale(call, 1));
     TRY(spread_parameter(b, call, 1, out_scale));
     return call_input(call, 2) ? spread_parameter(b, call, 2, out_zero) : OK;
 }
@@ -124,7 +129,8 @@ typedef struct {
 } Factors;
 
 static Factors centred_factors(Builder *b, const Call *call, int x, int x_zero, int w, int w_zero) {
-    note_floating_point(b);
+    graph_note(b->graph, "some of its quantised products run in floating point; a model that is "
+                         "quantised statically runs as integers, with the precision auto");
     b->precision = b->precision == PRECISION_FP16 ? PRECISION_TF32 : b->precision;
     int trailing_axes = is_convolution(call) ? shape_of(b, w).rank - 1 : 0;
     x = less_zero_point(b, x, as_column(b, x_zero, 1));
@@ -174,8 +180,29 @@ static Status expand_integer_product(Builder *b, const Call *call) {
     return OK;
 }
 
-static Status expand_quantized_product(Builder *b, const Call *call) {
-    enum { X, X_SCALE, X_ZERO, W, W_SCALE, W_ZERO, Y_SCALE, Y_ZERO, BIAS };
+enum { X, X_SCALE, X_ZERO, W, W_SCALE, W_ZERO, Y_SCALE, Y_ZERO, BIAS };
+
+static bool is_quantized_statically(const Call *call) {
+    for (int i = X_SCALE; i < call->node->inputs.count; i++)
+        if (call_input(call, i) && !call_input(call, i)->data)
+            return false;
+    return shape_elements(&call_input(call, X_SCALE)->shape) == 1 &&
+           (is_convolution(call) || call_input(call, W)->shape.rank == 2);
+}
+
+// As a model in the QDQ format has it.
+static int dequantized_product(Builder *b, const Call *call) {
+    int x = APPLY("DequantizeLinear", INPUT_AT(X), INPUT_AT(X_SCALE), INPUT_AT(X_ZERO));
+    int w = APPLY_WITH("DequantizeLinear", "axis", !is_convolution(call), INPUT_AT(W),
+                       INPUT_AT(W_SCALE), INPUT_AT(W_ZERO));
+    if (!call_input(call, BIAS))
+        return multiply(b, call, x, w);
+    int bias = APPLY("Mul", build_cast(b, INPUT_AT(BIAS), TYPE_F32),
+                     APPLY("Mul", as_column(b, INPUT_AT(X_SCALE), 0), INPUT_AT(W_SCALE)));
+    return APPLY_LIKE("Conv", call->node, x, w, bias);
+}
+
+static int scaled_product(Builder *b, const Call *call) {
     Factors factors =
         centred_factors(b, call, INPUT_AT(X), INPUT_AT(X_ZERO), INPUT_AT(W), INPUT_AT(W_ZERO));
     int sums = multiply(b, call, factors.x, factors.w);
@@ -185,9 +212,18 @@ static Status expand_quantized_product(Builder *b, const Call *call) {
                      as_column(b, build_cast(b, INPUT_AT(BIAS), TYPE_F32), after_channels));
     int scale = APPLY("Mul", as_column(b, INPUT_AT(X_SCALE), 1),
                       as_column(b, INPUT_AT(W_SCALE), after_channels));
-    build_output(b, 0,
-                 APPLY_WITH("QuantizeLinear", "axis", -2, APPLY("Mul", sums, scale),
-                            INPUT_AT(Y_SCALE), INPUT_AT(Y_ZERO)));
+    return APPLY("Mul", sums, scale);
+}
+
+static Status expand_quantized_product(Builder *b, const Call *call) {
+    TRY(check_scale(call, X_SCALE));
+    TRY(check_scale(call, W_SCALE));
+    int product = call->node->is_automatic && is_quantized_statically(call)
+                      ? dequantized_product(b, call)
+                      : scaled_product(b, call);
+    build_output(
+        b, 0,
+        APPLY_WITH("QuantizeLinear", "axis", -2, product, INPUT_AT(Y_SCALE), INPUT_AT(Y_ZERO)));
     return OK;
 }
 
@@ -203,5 +239,16 @@ const Operator quantization_operators[] = {
     {COMPOSITE("ConvInteger", 2, 4, expand_integer_product), .attributes = CONV_ATTRIBUTES},
     {COMPOSITE("QLinearMatMul", 8, 8, expand_quantized_product)},
     {COMPOSITE("QLinearConv", 8, 9, expand_quantized_product), .attributes = CONV_ATTRIBUTES},
+    {0},
+};
+
+FORMULA(saturate) {
+    return formula_saturate(formula, in[0], (int)node_int(call->node, "low", 0),
+                            (int)node_int(call->node, "high", 0));
+}
+
+// A quantiser's result less its zero point, as a float.
+const Operator inner_quantization_operators[] = {
+    {POINTWISE("Saturate", 1, 1, saturate), .attributes = "low:int high:int"},
     {0},
 };

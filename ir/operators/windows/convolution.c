@@ -16,6 +16,7 @@ typedef struct {
     int64_t batch, groups;
     int64_t group_inputs, group_outputs; // channels in one group
     const Tensor *weights, *bias;        // `bias` may be NULL
+    const float *scales;                 // see lower_take_scales()
 } Convolution;
 
 static Status decode_convolution(const Call *call, Convolution *out_conv) {
@@ -294,6 +295,10 @@ static View by_product(const Convolution *conv, View image) {
     return view_permute(split, (const int[]){1, 0, 3, 4, 2});
 }
 
+static Affine affine_of(const Convolution *conv) {
+    return (Affine){conv->bias ? conv->bias->data : NULL, conv->scales};
+}
+
 static void lower_phase(Lowering *lowering, const Call *call, const Convolution *conv,
                         Result result, View input, Phase y, Phase x) {
     FOR_EACH (View, view, result.views) {
@@ -304,7 +309,7 @@ static void lower_phase(Lowering *lowering, const Call *call, const Convolution 
                           ? pack_weights(lowering, conv, &y, &x)
                           : copy_weights(lowering, conv, lower_input(lowering, call, 1), &y, &x);
     add_convolution(lowering, result, input, (StepWindow[]){y.window, x.window}, &weights,
-                    conv->bias ? conv->bias->data : NULL);
+                    affine_of(conv));
 }
 
 // For what the usual way cannot take: the bias goes into the formula, and a group need not be whole
@@ -328,6 +333,15 @@ static Result result_with_bias(Lowering *lowering, const Call *call, Convolution
 
 static bool has_constant_weights(const Convolution *conv) {
     return is_packable(conv->weights) && (!conv->bias || conv->bias->data);
+}
+
+static bool takes_bytes(const Call *call) {
+    Convolution conv = {0};
+    status_free(decode_convolution(call, &conv));
+    const Shape *weights = &call_input(call, 1)->shape;
+    return conv.groups == 1 && has_constant_weights(&conv) &&
+           can_multiply_bytes(conv.weights, conv.group_inputs,
+                              shape_span(weights, 1, weights->rank));
 }
 
 // The last layer of a squeeze-and-excitation block has one pixel.
@@ -362,9 +376,10 @@ static Status lower_convolution(Lowering *lowering, const Call *call) {
         return FAIL("its strides multiply to more than %d; enlarge in two nodes", MOST_PHASES);
 
     bool is_constant = has_constant_weights(&conv);
+    conv.scales = is_constant ? lower_take_scales(lowering, call, CHANNEL_AXIS) : NULL;
     if (is_constant && !conv.is_transposed && conv.groups == 1 &&
         is_stem(lowering, call, &conv.window)) {
-        lower_stem(lowering, call, &conv.window);
+        lower_stem(lowering, call, &conv.window, affine_of(&conv));
         return OK;
     }
     View input = window_image(&conv.window, lower_input_as_image(lowering, call));
@@ -375,7 +390,7 @@ static Status lower_convolution(Lowering *lowering, const Call *call) {
         conv.group_outputs == 1) {
         add_depthwise(lowering, window_result(lowering, call, &conv.window), input,
                       (StepWindow[]){window_for_step(y), window_for_step(x)}, conv.weights->data,
-                      conv.bias ? conv.bias->data : NULL);
+                      affine_of(&conv));
         return OK;
     }
     // Only fp16's tiles mend the NaN that an infinity makes with the zeros between packed groups.
@@ -404,6 +419,7 @@ const Operator convolution_operators[] = {
      .work = convolution_work,
      .expand = expand_volume_convolution,
      .expands = is_over_volume,
+     .takes_bytes = takes_bytes,
      .repeatable_depth = repeatable_depth,
      WINDOW_LOWERING(lower_convolution)},
     {.name = "ConvTranspose",

@@ -176,6 +176,10 @@ static bool takes_single_pixels(const Call *call) {
     return is_single;
 }
 
+static bool takes_bytes(const Call *call) {
+    return round_up(call_input(call, 0)->shape.dims[CHANNEL_AXIS], LANES) % VECTOR_BYTES == 0;
+}
+
 const Operator pooling_operators[] = {
     // storage_order only affects the output of indices, which is refused.
     {.name = "MaxPool",
@@ -184,6 +188,7 @@ const Operator pooling_operators[] = {
      .attributes = WINDOW_ATTRIBUTES " ceil_mode:int storage_order:int",
      .expand = expand_pooling,
      .expands = needs_other_pools,
+     .takes_bytes = takes_bytes,
      .infer = infer_pooling,
      .reference = run_pooling,
      .work = pooling_work,

@@ -60,7 +60,7 @@ static Weights pack_in_pairs(Lowering *lowering, const Tensor *kernels, const Wi
     return weights;
 }
 
-void lower_stem(Lowering *lowering, const Call *call, const Window *window) {
+void lower_stem(Lowering *lowering, const Call *call, const Window *window, Affine affine) {
     View pairs = copy_in_pairs(lowering, window_image(window, lower_input(lowering, call, 0)));
     Result result = window_result(lowering, call, window);
     FOR_EACH (View, view, result.views)
@@ -69,5 +69,5 @@ void lower_stem(Lowering *lowering, const Call *call, const Window *window) {
     Weights weights = pack_in_pairs(lowering, call_input(call, 1), window);
     add_convolution(lowering, result, view_insert_axis(pairs, 0),
                     (StepWindow[]){window_for_step(&window->y), window_for_step(&x)}, &weights,
-                    call_input(call, 2) ? call_input(call, 2)->data : NULL);
+                    affine);
 }

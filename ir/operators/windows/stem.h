@@ -6,4 +6,4 @@
 
 // For a Conv of one group, with constant weights and bias.
 bool is_stem(Lowering *lowering, const Call *call, const Window *window);
-void lower_stem(Lowering *lowering, const Call *call, const Window *window);
+void lower_stem(Lowering *lowering, const Call *call, const Window *window, Affine affine);

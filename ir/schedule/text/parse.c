@@ -7,7 +7,7 @@
 
 StepLine step_line_of(const Step *step) {
     return (StepLine){.kind = step->kind,
-                      .is_wide = step->operand_type > OPERAND_F16,
+                      .is_wide = operand_is_wide(step->operand_type),
                       .rows = step_rows(step),
                       .columns = step->extent[COLUMN_AXIS],
                       .depth = step_depth(step),

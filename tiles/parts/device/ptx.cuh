@@ -32,6 +32,15 @@ DEVICE uint4 load_16_if(bool is_wanted, Address from, unsigned otherwise = 0) {
     return v;
 }
 
+DEVICE uint2 load_8_if(bool is_wanted, Address from) {
+    uint2 v = {0, 0};
+    asm volatile("{ .reg .pred wanted; setp.ne.u32 wanted, %3, 0; "
+                 "@wanted ld.global.v2.u32 {%0, %1}, [%2]; }"
+                 : "+r"(v.x), "+r"(v.y)
+                 : "l"(from), "r"(unsigned(is_wanted)));
+    return v;
+}
+
 DEVICE unsigned load_4(Address from) {
     unsigned v;
     asm volatile("ld.global.u32 %0, [%1];" : "=r"(v) : "l"(from));
@@ -87,6 +96,12 @@ DEVICE void store_16(Address to, uint4 v) {
                  "r"(v.w));
 }
 
+DEVICE void store_8_if(bool is_wanted, Address to, uint2 v) {
+    asm volatile("{ .reg .pred wanted; setp.ne.u32 wanted, %3, 0; "
+                 "@wanted st.global.v2.u32 [%0], {%1, %2}; }" ::"l"(to),
+                 "r"(v.x), "r"(v.y), "r"(unsigned(is_wanted)));
+}
+
 DEVICE void store_4_if(bool is_wanted, Address to, unsigned v) {
     asm volatile(
         "{ .reg .pred wanted; setp.ne.u32 wanted, %2, 0; @wanted st.global.u32 [%0], %1; }" ::"l"(
@@ -135,6 +150,12 @@ DEVICE void store_shared_16(unsigned to, uint4 v) {
     asm volatile("st.shared.v4.u32 [%0], {%1, %2, %3, %4};" ::"r"(to), "r"(v.x), "r"(v.y), "r"(v.z),
                  "r"(v.w)
                  : "memory");
+}
+
+DEVICE void fill_shared_16_if(bool is_wanted, unsigned to, unsigned word) {
+    asm volatile("{ .reg .pred wanted; setp.ne.u32 wanted, %2, 0; "
+                 "@wanted st.shared.v4.u32 [%0], {%1, %1, %1, %1}; }" ::"r"(to),
+                 "r"(word), "r"(unsigned(is_wanted)));
 }
 
 DEVICE void store_shared_8(unsigned to, unsigned low, unsigned high) {
@@ -317,6 +338,14 @@ DEVICE void multiply_add_16x8x16(float (&sums)[4], uint4 a, unsigned b_low, unsi
     asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, "
                  "{%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
                  : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+                 : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b_low), "r"(b_high));
+}
+
+// Unsigned bytes times signed ones. Each pair of them lies where a half would.
+DEVICE void multiply_add_16x8x16(int (&sums)[4], uint4 a, unsigned b_low, unsigned b_high) {
+    asm volatile("mma.sync.aligned.m16n8k32.row.col.s32.u8.s8.s32 {%0, %1, %2, %3}, "
+                 "{%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+                 : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3])
                  : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b_low), "r"(b_high));
 }
 

@@ -15,8 +15,15 @@ typedef struct {
     unsigned multiplier, shift;
 } Divisor;
 
-// Above the two flags is the Storage, where that is neither fp16 nor fp32.
-enum { ACCESS_IS_F32 = 1, ACCESS_IS_VECTOR = 2, ACCESS_STORAGE_SHIFT = 2 };
+// Above the first two flags is the Storage, where that is neither fp16 nor fp32. Only quantised
+// bytes have anything above that.
+enum {
+    ACCESS_IS_F32 = 1,
+    ACCESS_IS_VECTOR = 2,
+    ACCESS_STORAGE_SHIFT = 2,
+    ACCESS_IS_BYTE_VECTOR = 128,
+    ACCESS_ZERO_POINT_SHIFT = 8,
+};
 
 typedef struct {
     unsigned long long address; // an offset into the region, until the block fetches the step
@@ -38,6 +45,7 @@ typedef struct {
 typedef struct {
     int is_pointwise;
     int patch_row, patch_image; // the pixel numbers that each takes up
+    int scales_at;              // in the workspace: the tile's biases, and then its scales
     int runs_per_row;           // of a depthwise step's image
     Divisor by_patch_row, by_patch_image, by_runs_per_row;
 } DevicePixels;
@@ -52,6 +60,10 @@ enum {
     TRAIT_IS_STRIDED = 32,   // a group whose output is not rows of fp16 vectors
     TRAIT_IS_FLAGGED = 64,   // its splits meet by flags in their sums
     TRAIT_IS_FENCED = 128,   // or by a fence
+    TRAIT_HAS_SCALES = 256,
+    TRAIT_STORES_BYTES = 512,   // quantised ones
+    TRAIT_STORES_FLOATS = 1024, // or anything else
+    TRAIT_ADDS_BYTES = 2048,    // its first operand is quantised
 };
 
 // What applies a step's formula and stores the result.

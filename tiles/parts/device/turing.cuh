@@ -31,6 +31,19 @@ DEVICE void multiply_add_16x8x16(float (&sums)[4], uint4 a, unsigned b_low, unsi
     multiply_add_16x8x8(sums, a.z, a.w, b_high);
 }
 
+DEVICE void multiply_add_8x8x8(int &left, int &right, unsigned a, unsigned b) {
+    asm volatile("mma.sync.aligned.m8n8k16.row.col.s32.u8.s8.s32 {%0, %1}, {%2}, {%3}, {%0, %1};"
+                 : "+r"(left), "+r"(right)
+                 : "r"(a), "r"(b));
+}
+
+DEVICE void multiply_add_16x8x16(int (&sums)[4], uint4 a, unsigned b_low, unsigned b_high) {
+    multiply_add_8x8x8(sums[0], sums[1], a.x, b_low);
+    multiply_add_8x8x8(sums[2], sums[3], a.y, b_low);
+    multiply_add_8x8x8(sums[0], sums[1], a.z, b_high);
+    multiply_add_8x8x8(sums[2], sums[3], a.w, b_high);
+}
+
 DEVICE unsigned pack_halves(float low, float high) {
     unsigned pair;
     asm("{ .reg .f16 low, high; cvt.rn.f16.f32 low, %1; cvt.rn.f16.f32 high, %2; "

@@ -11,8 +11,19 @@
 
 constexpr bool HAS_OTHER_TYPES = WEFT_STORAGES >> STORAGE_I32 != 0;
 
+constexpr bool HAS_BYTES = WEFT_STORAGES >> STORAGE_QUANTIZED & 1;
+
+DEVICE int storage_of(const DeviceAccess &access) {
+    return (HAS_BYTES ? access.flags & (ACCESS_IS_BYTE_VECTOR - 1) : access.flags) >>
+           ACCESS_STORAGE_SHIFT;
+}
+
+DEVICE int zero_point_of(const DeviceAccess &access) {
+    return access.flags >> ACCESS_ZERO_POINT_SHIFT;
+}
+
 DEVICE bool is_stored_as(const DeviceAccess &access, int storage) {
-    return WEFT_STORAGES >> storage & 1 && access.flags >> ACCESS_STORAGE_SHIFT == storage;
+    return WEFT_STORAGES >> storage & 1 && storage_of(access) == storage;
 }
 
 DEVICE bool holds_integers(const DeviceAccess &access) {
@@ -61,6 +72,14 @@ DEVICE float round_to_bfloat(float value) {
     const unsigned bits = __float_as_uint(value);
     return __uint_as_float(value == value ? (bits + 0x7fff + (bits >> 16 & 1)) >> 16 << 16
                                           : 0x7fc00000);
+}
+
+// Adding this to a small number rounds it, and leaves the integer in the sum's low bits. That takes
+// an adder, where a conversion would wait for the SM's few special units.
+constexpr float ROUNDER = 0x1.8p23f;
+
+DEVICE float saturate(float value, float low, float high) {
+    return fminf(fmaxf(value, low), high) + ROUNDER - ROUNDER;
 }
 
 DEVICE double max_or_nan(double a, double b) {
@@ -122,7 +141,7 @@ DEVICE float narrow_index(Integer index) {
     return pack_integer<float>(index == int(index) ? index : LARGEST_LANE);
 }
 
-DEVICE float load_as(int storage, Address from) {
+DEVICE float load_as(const DeviceAccess &access, int storage, Address from) {
     switch (storage) {
     case STORAGE_F16: return unpack_halves(load_2(from)).x;
     case STORAGE_I64: return narrow_index(load_8(from));
@@ -131,11 +150,12 @@ DEVICE float load_as(int storage, Address from) {
     case STORAGE_U16: return float(load_2(from));
     case STORAGE_I8: return float((signed char)load_1(from));
     case STORAGE_U8: return float(load_1(from));
+    case STORAGE_QUANTIZED: return float(int(load_1(from)) - zero_point_of(access));
     default: return __uint_as_float(load_4(from));
     }
 }
 
-DEVICE void store_as(int storage, Address to, float lane) {
+DEVICE void store_as(const DeviceAccess &access, int storage, Address to, float lane) {
     const unsigned bits = __float_as_uint(lane);
     switch (storage) {
     case STORAGE_F16: return store_2(to, pack_halves(lane, 0.0f));
@@ -145,6 +165,7 @@ DEVICE void store_as(int storage, Address to, float lane) {
     case STORAGE_U16: return store_2(to, int(lane));
     case STORAGE_I8:
     case STORAGE_U8: return store_1(to, int(lane));
+    case STORAGE_QUANTIZED: return store_1(to, int(lane) + zero_point_of(access));
     default: return store_4(to, bits);
     }
 }
@@ -164,7 +185,7 @@ template <class Visit> DEVICE void with_storage(const DeviceAccess &access, Visi
 
 DEVICE float load_element(const DeviceAccess &access, Address from) {
     float lane;
-    with_storage(access, [&](int storage) { lane = load_as(storage, from); });
+    with_storage(access, [&](int storage) { lane = load_as(access, storage, from); });
     return lane;
 }
 

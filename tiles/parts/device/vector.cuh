@@ -51,6 +51,11 @@ template <class Kernel> DEVICE bool has_trait(const DeviceStep &step, int trait)
     return Kernel::TRAITS & trait && step.traits & trait;
 }
 
+template <class Kernel> DEVICE bool stores_bytes(const DeviceStep &step) {
+    return Kernel::TRAITS & TRAIT_STORES_BYTES &&
+           (!(Kernel::TRAITS & TRAIT_STORES_FLOATS) || step.traits & TRAIT_STORES_BYTES);
+}
+
 extern __shared__ __align__(128) float workspace[];
 
 DEVICE int quotient(int n, Divisor divisor) {
@@ -122,6 +127,39 @@ DEVICE uint4 to_halves(const Vector &v) {
             pack_halves(v[6], v[7])};
 }
 
+DEVICE Vector from_bytes(uint2 bits, int zero_point) {
+    const float offset = ROUNDER + zero_point;
+    Vector v;
+    FOR_LANES (lane)
+        v[lane] = __uint_as_float(__byte_perm(lane < 4 ? bits.x : bits.y, __float_as_uint(ROUNDER),
+                                              0x7650 + lane % 4)) -
+                  offset;
+    return v;
+}
+
+// Two bytes in each word, which has them where to_halves() has its two lanes.
+DEVICE uint4 to_byte_pairs(const Vector &v, int zero_point) {
+    const float offset = ROUNDER + zero_point;
+    const auto pair = [&](int lane) {
+        return __byte_perm(__float_as_uint(v[lane] + offset), __float_as_uint(v[lane + 1] + offset),
+                           0x40);
+    };
+    return {pair(0), pair(2), pair(4), pair(6)};
+}
+
+DEVICE uint2 join_byte_pairs(uint4 pairs) {
+    return {__byte_perm(pairs.x, pairs.y, 0x5410), __byte_perm(pairs.z, pairs.w, 0x5410)};
+}
+
+DEVICE uint2 to_bytes(const Vector &v, int zero_point) {
+    return join_byte_pairs(to_byte_pairs(v, zero_point));
+}
+
+// A word of the bytes that stand for 0.
+DEVICE unsigned zero_bytes(const DeviceAccess &access) {
+    return zero_point_of(access) * 0x01010101u;
+}
+
 DEVICE Vector from_floats(uint4 low, uint4 high) {
     return {__uint_as_float(low.x),  __uint_as_float(low.y),  __uint_as_float(low.z),
             __uint_as_float(low.w),  __uint_as_float(high.x), __uint_as_float(high.y),
@@ -159,10 +197,12 @@ DEVICE Vector load_vector(const DeviceAccess &access, Address from, int count) {
         return from_halves(load_16(from));
     if (flags == (ACCESS_IS_VECTOR | ACCESS_IS_F32))
         return load_floats(from);
+    if (HAS_BYTES && access.flags & ACCESS_IS_BYTE_VECTOR)
+        return from_bytes(load_8_if(true, from), zero_point_of(access));
     Vector v;
     with_storage(access, [&](int storage) {
         FOR_LANES (lane)
-            v[lane] = load_as(storage, from + min(lane, count - 1) * stride);
+            v[lane] = load_as(access, storage, from + min(lane, count - 1) * stride);
     });
     return v;
 }
@@ -173,6 +213,8 @@ DEVICE void store_vector(const DeviceAccess &access, Address to, const Vector &v
         store_16(to, to_halves(v));
     } else if (flags == (ACCESS_IS_VECTOR | ACCESS_IS_F32)) {
         store_floats(to, v);
+    } else if (HAS_BYTES && access.flags & ACCESS_IS_BYTE_VECTOR) {
+        store_8_if(true, to, to_bytes(v, zero_point_of(access)));
     } else {
         with_storage(access, [&](int storage) {
             // Each store sends its sectors to L2 again, so pairs halve the traffic.
@@ -183,7 +225,7 @@ DEVICE void store_vector(const DeviceAccess &access, Address to, const Vector &v
             }
             FOR_LANES (lane)
                 if (lane < count)
-                    store_as(storage, to + lane * stride, v[lane]);
+                    store_as(access, storage, to + lane * stride, v[lane]);
         });
     }
 }

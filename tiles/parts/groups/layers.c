@@ -8,8 +8,8 @@ static bool is_simple(const Problem *alone) {
     FOR_EACH (const Term, term, step->formula.terms)
         constants += term->kind == TERM_CONSTANT;
     bool has_fit_weights =
-        !is_present(&step->weights) ||
-        (step->operand_type == OPERAND_F16 && step_weight_bytes(alone->program, step) > 0);
+        !is_present(&step->weights) || (step->operand_type == OPERAND_F16 && !step->has_scales &&
+                                        step_weight_bytes(alone->program, step) > 0);
     return has_fit_weights && is_one_batch(step) && !step->has_64_bit_lanes &&
            step->zero_columns < LANES && constants <= LAYER_CONSTANTS && step->operand_count <= 1;
 }

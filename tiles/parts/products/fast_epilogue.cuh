@@ -1,6 +1,6 @@
-// The fast epilogue, for fp16 rows a fixed pitch apart and at most a residual to add.
-// The next layer is waiting for these stores, so the shape is fixed at compile time, the addresses
-// are known before the wait, and the residual is asked for together with the input.
+// The fast epilogue, for rows of fp16 or of bytes a fixed pitch apart and at most a residual to
+// add. The next layer is waiting for these stores, so the shape is fixed at compile time, the
+// addresses are known before the wait, and the residual is asked for together with the input.
 #pragma once
 
 #include "tiles/parts/device/faults.cuh"
@@ -20,6 +20,7 @@ template <class Kernel, class Warp, bool MAY_SPLIT> struct FastEpilogue {
     Address output, residual;
     int output_pitch, residual_pitch;
     int rows, columns; // from this thread's first
+    bool has_byte_output, has_byte_residual;
     bool has_residual, is_all_finite = true;
     uint4 residuals[4];
 
@@ -33,11 +34,15 @@ template <class Kernel, class Warp, bool MAY_SPLIT> struct FastEpilogue {
         columns = columns_from(step, column);
         rows = is_fast & (columns > 0) ? job.task.row_count - row : 0;
         has_residual = Kernel::HAS_RESIDUALS && is_fast && step.operand_count;
+        has_byte_output = stores_bytes<Kernel>(step);
+        has_byte_residual = has_trait<Kernel>(step, TRAIT_ADDS_BYTES);
         output_pitch = step.output.row_pitch;
         residual_pitch = step.operands[0].row_pitch;
-        output = address_of_item(batch_address(step.output, job.task) + column * 2,
-                                 job.task.row_in_batch + row, output_pitch);
-        residual = address_of_item(batch_address(step.operands[0], job.task) + column * 2,
+        output =
+            address_of_item(batch_address(step.output, job.task) + (column << !has_byte_output),
+                            job.task.row_in_batch + row, output_pitch);
+        residual = address_of_item(batch_address(step.operands[0], job.task) +
+                                       (column << !has_byte_residual),
                                    job.task.row_in_batch + row, residual_pitch);
     }
 
@@ -53,13 +58,33 @@ template <class Kernel, class Warp, bool MAY_SPLIT> struct FastEpilogue {
     DEVICE bool exists(int vector) const {
         return (vector / ALONG * PASS < rows) & (vector % ALONG == 0 || count(vector) > 0);
     }
-    static DEVICE Address place(Address first, int vector, int pitch) {
+    static DEVICE Address place(Address first, int vector, int pitch, int size) {
         return address_of_item(first, vector / ALONG * PASS, pitch) +
-               vector % ALONG * QUAD_COLUMNS * 2;
+               vector % ALONG * QUAD_COLUMNS * size;
     }
 
     DEVICE uint4 load_residual(int vector) const {
-        return load_16_if(has_residual & exists(vector), place(residual, vector, residual_pitch));
+        const bool is_wanted = has_residual & exists(vector);
+        if (!has_byte_residual)
+            return load_16_if(is_wanted, place(residual, vector, residual_pitch, 2));
+        const uint2 bytes = load_8_if(is_wanted, place(residual, vector, residual_pitch, 1));
+        return {bytes.x, bytes.y};
+    }
+
+    DEVICE Vector residual_from(const DeviceStep &step, uint4 bits) const {
+        if (has_byte_residual)
+            return from_bytes({bits.x, bits.y}, zero_point_of(step.operands[0]));
+        return from_halves(IS_HELD && !Warp::IS_DEALT && has_residual ? Warp::trade(bits) : bits);
+    }
+
+    // No product reads the padding of bytes but with weights of zero, so any value will do there.
+    DEVICE void store_bytes(const DeviceStep &step, int first,
+                            const Vector (&values)[BATCH]) const {
+        UNROLLED (i, BATCH) {
+            const uint4 pairs = to_byte_pairs(values[i], zero_point_of(step.output));
+            store_8_if(exists(first + i), place(output, first + i, output_pitch, 1),
+                       join_byte_pairs(Warp::trade(pairs)));
+        }
     }
 
     DEVICE void load_first_residuals() {
@@ -107,13 +132,14 @@ template <class Kernel, class Warp, bool MAY_SPLIT> struct FastEpilogue {
         const DeviceStep &step = job.step;
         Vector operands[BATCH];
         UNROLLED (i, BATCH) {
-            const bool is_traded = IS_HELD && !Warp::IS_DEALT && has_residual;
-            operands[i] = from_halves(is_traded ? Warp::trade(residuals[i]) : residuals[i]);
+            operands[i] = residual_from(step, residuals[i]);
             residuals[i] = residuals[i + 2];
             if (VECTORS > AHEAD && first + AHEAD < VECTORS && has_residual)
                 residuals[i + 2] = load_residual(first + i + AHEAD);
         }
         Kernel::template apply_fast_formula<BATCH>(step.formula, step.constants, sums, operands);
+        if (has_byte_output)
+            return store_bytes(step, first, sums);
         uint4 halves[BATCH];
         UNROLLED (i, BATCH)
             halves[i] = Warp::trade(to_halves(sums[i]));
@@ -121,7 +147,7 @@ template <class Kernel, class Warp, bool MAY_SPLIT> struct FastEpilogue {
             UNROLLED (i, BATCH)
                 zero_past(halves[i], count(first + i));
         UNROLLED (i, BATCH)
-            store_16_if(exists(first + i), place(output, first + i, output_pitch), halves[i]);
+            store_16_if(exists(first + i), place(output, first + i, output_pitch, 2), halves[i]);
         FiniteCheck check;
         UNROLLED (i, BATCH)
             check.add(halves[i]);

@@ -83,6 +83,13 @@ template <int THREADS, int LINES> struct LineCopier {
         copy_async(place + copy * PASS * LINE_BYTES, from, is_inside,
                    is_wanted && (LINES >= PASS || line() < LINES));
     }
+    // The same, with words of `padding` for what is not inside.
+    static DEVICE void copy_line(unsigned place, int copy, Address from, bool is_inside,
+                                 bool is_wanted, unsigned padding) {
+        copy_line(place, copy, from, true, is_wanted & is_inside);
+        fill_shared_16_if(is_wanted & !is_inside && (LINES >= PASS || line() < LINES),
+                          place + copy * PASS * LINE_BYTES, padding);
+    }
 };
 
 template <class Warp> struct WeightLoader : LineCopier<Warp::THREADS, Warp::COLUMNS> {

@@ -75,8 +75,7 @@ bool has_patches(const Problem *problem) {
             return false;
     }
     Strides strides = corner_strides(step, patch_layout(step, false));
-    return buffer_of(problem->program, &step->input)->storage == STORAGE_F16 &&
-           strides.next_row >= 0 && strides.next_image >= 0 && patch_pixel_pitch(step) >= 0;
+    return strides.next_row >= 0 && strides.next_image >= 0 && patch_pixel_pitch(step) >= 0;
 }
 
 // How often `rows` rows that start at a multiple of `rows` can pass a multiple of `period`.
@@ -100,16 +99,16 @@ static int64_t patch_pixels(const Step *step, int tile_rows, bool is_padded) {
 }
 
 int64_t patch_bytes(const Step *step, const Tile *tile, int channels) {
-    int pixel_bytes = channels * operand_bytes(step->operand_type) + VECTOR_BYTES;
+    int pixel_bytes = channels * (VECTOR_BYTES / LANES) + VECTOR_BYTES;
     return PATCH_ZERO_BYTES + patch_pixels(step, tile->rows, tile->is_padded) * pixel_bytes;
 }
 
 void describe_patch(const Problem *problem, const Tiling *tiling, int channels,
                     DeviceStep *device) {
     const Step *step = problem->step;
-    int element_bytes = operand_bytes(step->operand_type);
+    int element_bytes = storage_bytes(buffer_of(problem->program, &step->input)->storage);
     describe_product(problem, tiling, device);
-    device->patch_chunks = channels * element_bytes / VECTOR_BYTES;
+    device->patch_chunks = channels / LANES;
     device->by_patch_chunks = divisor_for(device->patch_chunks);
     PatchLayout layout = patch_layout(step, tiling->tile.is_padded);
     device->pixels.patch_row = (int)layout.row;

@@ -64,8 +64,9 @@ template <class Warp> struct Patch {
         source = address_of_item(batch_address(step.input, job.task) + first_channel * 2,
                                  first_pixel, pixel_stride);
         aim(job, 0, lane_offset);
+        const unsigned zero = Warp::TAKES_BYTES ? zero_bytes(step.input) : 0;
         if (threadIdx.x < PATCH_ZERO_BYTES / CHUNK_BYTES)
-            store_shared_16(zeros + threadIdx.x * CHUNK_BYTES, {0, 0, 0, 0});
+            store_shared_16(zeros + threadIdx.x * CHUNK_BYTES, {zero, zero, zero, zero});
     }
 
     // No pixel before or after those that are used: it may not be ready. Where padding cuts the

@@ -17,7 +17,7 @@ void offer_rounds(TilingList *out, Tile tile) {
     int offered = out->tilings.count;
     offer_tile(out, tile);
     if (offered == out->tilings.count || limits->lacks_rounds || !holds_vectors(&tile) ||
-        !has_fast_epilogue(out->problem))
+        !has_fast_product(out->problem))
         return;
     TileGrid grid = tile_grid(out->problem->step, &out->tilings.items[offered]);
     int64_t per_row = grid.tasks / grid.strips_per_batch, sms = limits->sm_count;
@@ -68,7 +68,7 @@ const char *product_fault(const Problem *problem, const Tile *tile, KernelShape 
         return fault;
     if (!holds_vectors(tile))
         return "only a tile with 32 columns for each warp takes several rounds";
-    return has_fast_epilogue(problem)
+    return has_fast_product(problem)
                ? NULL
                : "this step's output or operands are laid out so that it takes 1 round";
 }
@@ -83,9 +83,15 @@ int64_t staging_bytes(const Tile *tile) {
     return (int64_t)tile->warps_k * round_rows(tile) * (tile->columns + STAGING_SKEW) * 4;
 }
 
+int64_t scales_bytes(const Problem *problem, const Tile *tile) {
+    return problem->step->has_scales ? 2 * (int64_t)sizeof(float) * tile->columns : 0;
+}
+
 Variant product_variant(const Problem *problem, Variant variant) {
+    memmove(variant.arguments + 1, variant.arguments, sizeof variant.arguments - sizeof(int));
+    variant.arguments[0] = problem->step->operand_type;
     variant.is_limited = true;
-    variant.epilogue = has_fast_epilogue(problem) ? EPILOGUE_FAST : EPILOGUE_GENERIC;
+    variant.epilogue = has_fast_product(problem) ? EPILOGUE_FAST : EPILOGUE_GENERIC;
     variant.traits |= problem->step->has_gaps * TRAIT_HAS_GAPS;
     return variant;
 }
@@ -108,6 +114,9 @@ void describe_product(const Problem *problem, const Tiling *tiling, DeviceStep *
     device->staged_planes = tiling->tile.warps_k;
     device->staged_pitch += STAGING_SKEW;
     device->pixels.is_pointwise = step_is_pointwise(problem->step);
+    device->pixels.scales_at =
+        (int)(tiling->method->shared_bytes(problem, tiling, (KernelShape){0}) -
+              scales_bytes(problem, &tiling->tile));
 }
 
 double weights_trip_cycles(const Work *work) {

@@ -20,7 +20,10 @@ DEVICE bool multiply_tile(const Job &job, Turn &turn) {
                                        (Kernel::THREADS * Kernel::BLOCKS_PER_SM <= 256   ? 8
                                         : Kernel::THREADS * Kernel::BLOCKS_PER_SM <= 384 ? 4
                                                                                          : 2);
-    Warp warp(job);
+    const auto has_scales = [&] {
+        return Warp::TAKES_BYTES || has_trait<Kernel>(job.step, TRAIT_HAS_SCALES);
+    };
+    Warp warp(job, has_scales());
     Tile tile(job);
     FastEpilogue<Kernel, Warp, !Tile::TAKES_ROUNDS> epilogue;
     if constexpr (HAS_SPARE_REGISTERS)
@@ -42,6 +45,8 @@ DEVICE bool multiply_tile(const Job &job, Turn &turn) {
         const bool is_last = !Tile::TAKES_ROUNDS || first_row + Warp::ROWS >= job.task.row_count;
         if (is_last)
             turn.begin_epilogue();
+        if (has_scales())
+            warp.apply_scales(job);
 
         IF_POSSIBLE (!Warp::HOLDS_VECTORS || has_epilogue<Kernel>(EPILOGUE_GENERIC),
                      !Warp::HOLDS_VECTORS || !is_fast<Kernel>(job.step)) {

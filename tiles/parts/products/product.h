@@ -9,6 +9,8 @@ enum {
     MIN_STAGES = 2,
 };
 
+enum { PRODUCT_OPERANDS = BIT(OPERAND_F16) | BIT(OPERAND_I8) };
+
 // The passes through shared memory that a line of a stage takes.
 static const double LINE_PASSES = 2.0 * DEPTH_TILE / SHARED_BYTES_PER_CYCLE;
 
@@ -35,7 +37,11 @@ int product_registers(const Tile *tile, int own_rows);
 // The finished sums are staged where the inputs were, in a plane for each of `warps_k`.
 int64_t staging_bytes(const Tile *tile);
 
-// Adds the epilogue and the traits to a variant that has its `run` and its arguments.
+// The end of a task's shared memory holds its scales and biases, if it has scales.
+int64_t scales_bytes(const Problem *problem, const Tile *tile);
+
+// Adds the operand type as the first argument, the epilogue and the traits to a variant that has
+// its `run` and its arguments.
 Variant product_variant(const Problem *problem, Variant variant);
 void describe_product(const Problem *problem, const Tiling *tiling, DeviceStep *device);
 

@@ -15,7 +15,7 @@ DEVICE unsigned swizzled(int line, int chunk) {
 // An mma leaves a lane two columns in every eight. A warp with whole sums of 32 columns needs no
 // shared memory to make vectors of them: with the weights dealt in the right order a lane's eight
 // are neighbours, and where they cannot be, four lanes trade theirs.
-template <int TILE_ROWS, int TILE_COLUMNS, int WARPS_M, int WARPS_N, int WARPS_K,
+template <int OPERAND, int TILE_ROWS, int TILE_COLUMNS, int WARPS_M, int WARPS_N, int WARPS_K,
           bool MAY_DEAL = true>
 struct WarpTile {
     static constexpr int ROWS = TILE_ROWS, COLUMNS = TILE_COLUMNS, PLANES = WARPS_K;
@@ -24,7 +24,9 @@ struct WarpTile {
     static constexpr int PITCH = COLUMNS + STAGING_SKEW;
     static constexpr bool HOLDS_VECTORS = PLANES == 1 && FRAGMENTS_N * 16 % QUAD_COLUMNS == 0;
     static constexpr bool IS_DEALT = HOLDS_VECTORS && MAY_DEAL;
+    static constexpr bool TAKES_BYTES = OPERAND == OPERAND_I8;
     float sums[FRAGMENTS_M][2 * FRAGMENTS_N][4];
+    int whole_sums[FRAGMENTS_M][2 * FRAGMENTS_N][4]; // of bytes, until they are scaled
     uint2 biases[2 * FRAGMENTS_N];
 
     static DEVICE int lane() {
@@ -47,10 +49,16 @@ struct WarpTile {
     }
 
     // The sums start from the bias, which so arrives during the wait instead of after the product.
-    DEVICE WarpTile(const Job &job) {
+    // Where there are scales, it waits with them in shared memory instead.
+    DEVICE WarpTile(const Job &job, bool has_scales) {
         const DeviceAccess &bias = job.step.bias;
+        if (has_scales)
+            copy_scales(job);
+        if constexpr (TAKES_BYTES)
+            return;
         const int column = job.task.first_column + first_column() + column_of(lane() % 4 * 2);
-        const bool has_bias = (bias.flags != 0) & (job.task.split == 0) & (plane() == 0);
+        const bool has_bias =
+            (bias.flags != 0) & !has_scales & (job.task.split == 0) & (plane() == 0);
         const int columns = has_bias ? columns_from(job.step, column) : 0;
         const Address first = batch_address(bias, job.task) + column * 4;
 #pragma unroll
@@ -64,10 +72,49 @@ struct WarpTile {
         for (int n = 0; n < 2 * FRAGMENTS_N; n++) {
 #pragma unroll
             for (int m = 0; m < FRAGMENTS_M; m++) {
-                sums[m][n][0] = sums[m][n][2] = __uint_as_float(biases[n].x);
-                sums[m][n][1] = sums[m][n][3] = __uint_as_float(biases[n].y);
+                UNROLLED (i, 4) {
+                    if constexpr (TAKES_BYTES)
+                        whole_sums[m][n][i] = 0;
+                    else
+                        sums[m][n][i] = __uint_as_float(i % 2 ? biases[n].y : biases[n].x);
+                }
             }
         }
+    }
+
+    // They land with the tile's first copies.
+    static DEVICE void copy_scales(const Job &job) {
+        constexpr int CHUNKS = COLUMNS / 4;
+        const DeviceAccess &bias = job.step.bias;
+        const int is_scale = threadIdx.x / CHUNKS,
+                  column = job.task.first_column + threadIdx.x % CHUNKS * 4;
+        copy_async(shared_address(workspace) + job.step.pixels.scales_at +
+                       threadIdx.x * CHUNK_BYTES,
+                   batch_address(bias, job.task) + column * 4 + is_scale * bias.walk_stride,
+                   (columns_from(job.step, column) > 0) & (is_scale | (job.task.split == 0)),
+                   is_scale < 2);
+    }
+
+    DEVICE void apply_scales(const Job &job) {
+        const float *first = (const float *)((const char *)workspace + job.step.pixels.scales_at) +
+                             first_column() + column_of(lane() % 4 * 2);
+        UNROLLED (n, 2 * FRAGMENTS_N) {
+            const float *own = first + column_of(n * 8);
+            const float2 bias = plane() ? float2{} : *(const float2 *)own,
+                         scale = *(const float2 *)(own + COLUMNS);
+            UNROLLED (m, FRAGMENTS_M)
+                UNROLLED (i, 4)
+                    sums[m][n][i] = fmaf(TAKES_BYTES ? float(whole_sums[m][n][i]) : sums[m][n][i],
+                                         i % 2 ? scale.y : scale.x, i % 2 ? bias.y : bias.x);
+        }
+    }
+
+    // To the nth eight columns of a row of fragments.
+    DEVICE void add_product(int m, int n, uint4 inputs, unsigned low, unsigned high) {
+        if constexpr (TAKES_BYTES)
+            multiply_add_16x8x16(whole_sums[m][n], inputs, low, high);
+        else
+            multiply_add_16x8x16(sums[m][n], inputs, low, high);
     }
 
     // The swizzle is an XOR, so the step to a later sixteen of a line's terms is one too.
@@ -82,8 +129,8 @@ struct WarpTile {
                              const uint4 (&weights)[FRAGMENTS_N]) {
         UNROLLED (m, FRAGMENTS_M) {
             UNROLLED (n, FRAGMENTS_N) {
-                multiply_add_16x8x16(sums[m][2 * n], inputs[m], weights[n].x, weights[n].y);
-                multiply_add_16x8x16(sums[m][2 * n + 1], inputs[m], weights[n].z, weights[n].w);
+                add_product(m, 2 * n, inputs[m], weights[n].x, weights[n].y);
+                add_product(m, 2 * n + 1, inputs[m], weights[n].z, weights[n].w);
             }
         }
     }

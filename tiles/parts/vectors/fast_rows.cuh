@@ -11,7 +11,8 @@ struct FastRows {
     Divisor by_tile_vectors;
 
     DEVICE FastRows(const Job &job)
-        : output(corner_of(job.step.output, job.task, 2)), output_pitch(job.step.output.row_pitch),
+        : output(corner_of(job.step.output, job.task, job.step.output.strides[COLUMN_AXIS])),
+          output_pitch(job.step.output.row_pitch),
           vectors(job.task.row_count * job.step.tile_vectors), tile_vectors(job.step.tile_vectors),
           columns(columns_from(job.step, job.task.first_column)), formula(job.step.formula),
           by_tile_vectors(job.step.by_tile_vectors) {}
@@ -33,6 +34,10 @@ struct FastRows {
     }
 
     template <class Kernel> DEVICE void store(const Job &job, Place at, Vector &v) const {
+        if (stores_bytes<Kernel>(job.step))
+            return store_8_if(at.count > 0,
+                              address_of_item(output + at.column, at.row, output_pitch),
+                              to_bytes(v, zero_point_of(job.step.output)));
         zero_past(v, at.count);
         store_16_if(at.count > 0, address_of_item(output + at.column * 2, at.row, output_pitch),
                     to_halves(v));

@@ -54,7 +54,7 @@ DEVICE void for_each_tap(const DeviceStep &step, Point point, Visit visit) {
     }
 }
 
-// On fp32 elements: a depthwise convolution if the step has weights, and else a pooling.
+// On fp32 elements or bytes: a depthwise convolution if the step has weights, and else a pooling.
 DEVICE Vector window32_at(const Job &job, Cell, Point point) {
     const DeviceStep &step = job.step;
     const StepWindow &window_y = step.window[0], &window_x = step.window[1];
@@ -76,7 +76,10 @@ DEVICE Vector window32_at(const Job &job, Cell, Point point) {
         if (!is_below(y, window_y.input_extent) || !is_below(x, window_x.input_extent))
             continue;
         point.at[HEIGHT_AXIS] = y, point.at[WIDTH_AXIS] = x;
-        const Vector pixel = load_floats(address_of(step.input, point));
+        const Address from = address_of(step.input, point);
+        const Vector pixel = is_stored_as(step.input, STORAGE_QUANTIZED)
+                                 ? from_bytes(load_8_if(true, from), zero_point_of(step.input))
+                                 : load_floats(from);
         Vector weight = splat(1.0f);
         if (has_weights)
             weight = load_floats(step.weights.address + tap * step.weights.strides[WIDTH_AXIS] +

@@ -25,6 +25,12 @@ const Node *made_by(const Matcher *matcher, int tensor, const char *op) {
     return node && node_is(node, op) ? node : NULL;
 }
 
+int behind_identities(const Matcher *matcher, int tensor) {
+    for (const Node *node; (node = made_by(matcher, tensor, "Identity"));)
+        tensor = input_of(node, 0);
+    return tensor;
+}
+
 const Node *made_only_for(const Matcher *matcher, int tensor, const char *op) {
     return tensor < matcher->counted && matcher->uses[tensor] == 1 ? made_by(matcher, tensor, op)
                                                                    : NULL;

@@ -17,6 +17,9 @@ MUST_CHECK Status rewrite_nodes(Graph *graph, Rewrite *rewrite);
 
 const Tensor *tensor_at(const Matcher *matcher, int tensor);
 
+// What a rewrite has built in the place of a tensor, or else the tensor itself.
+int behind_identities(const Matcher *matcher, int tensor);
+
 // The node that makes the tensor, if it is such an operator; else NULL. For the second, nothing
 // else may read the tensor either.
 const Node *made_by(const Matcher *matcher, int tensor, const char *op);

@@ -1,0 +1,132 @@
+"""Quantised models run as integers, and give ONNX Runtime's steps."""
+
+import re
+
+import numpy as np
+import onnx
+import pytest
+
+from tests.harness import launch, oracle, refusal, some_of, weft
+from tests.operators.quantized import check_each_layer, quantize
+from tests.reference.harness import make_model, node, noise
+
+pytestmark = pytest.mark.lengthy
+
+SHAPE = (2, 3, 22, 18)
+FEEDS = [{"x": noise(*SHAPE, seed=seed)} for seed in range(3)]
+
+
+def network():
+    """A stem, residual blocks of both kinds, a concatenation and a classifier."""
+    nodes, weights = [], {}
+
+    def conv(source, name, inputs, outputs, size=1, **attributes):
+        depth = inputs // attributes.get("group", 1)
+        weights[f"{name}_w"] = noise(outputs, depth, size, size, seed=len(weights))
+        weights[f"{name}_w"] *= 2 / np.sqrt(depth * size * size).item()
+        weights[f"{name}_b"] = noise(outputs, seed=len(weights)) / 4
+        pads = [size // 2] * 4
+        nodes.append(node("Conv", f"{source} {name}_w {name}_b", name, pads=pads, **attributes))
+
+    conv("x", "stem", 3, 64, 3)
+    nodes += [node("Relu", "stem", "lit")]
+    nodes += [node("MaxPool", "lit", "pool", kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)]
+    conv("pool", "a", 64, 128, 3)
+    conv("a", "b", 128, 32, 3)  # whose padding is a zero point in mid-range
+    conv("pool", "shortcut", 64, 32)
+    nodes += [node("Add", "b shortcut", "sum")]
+    conv("sum", "wide", 32, 96)
+    nodes += [node("Relu", "wide", "wide_lit")]
+    conv("wide_lit", "filtered", 96, 96, 3, group=96)
+    conv("filtered", "thin", 96, 32)
+    nodes += [node("Add", "thin sum", "block")]
+    conv("block", "side", 32, 16, 3)
+    nodes += [node("Sigmoid", "side", "gate"), node("Mul", "side gate", "swish")]
+    nodes += [node("Concat", "swish block", "joined", axis=1)]
+    conv("joined", "odd", 48, 20, 3, strides=[2, 2])
+    conv("odd", "last", 20, 48)
+    nodes += [node("GlobalAveragePool", "last", "mean"), node("Flatten", "mean", "row")]
+    nodes += [node("Gemm", "row w c", transB=1)]
+    weights |= {"w": noise(10, 48) / 4, "c": noise(10)}
+    model = make_model(nodes, {"x": SHAPE}, weights, opset=17)
+    model.graph.output.append(onnx.helper.make_tensor_value_info("last", 1, (2, 48, 6, 5)))
+    return model
+
+
+def lowered(path):
+    return weft("compile", path, "--gpu=a100", "--dump-after=lower").stdout
+
+
+@pytest.fixture(scope="module")
+def qdq(tmp_path_factory):
+    return quantize(network(), tmp_path_factory.mktemp("qdq") / "m.onnx", FEEDS, "qdq", "int8")
+
+
+def check_whole(path, folder, *options, plan="fused", gpu="a100"):
+    words = path, f"--gpu={gpu}", "--no-libraries", *options, "-o", folder / "out"
+    weft("compile", *words, plan=plan)
+    actual = launch(folder / "out", {"m:x": FEEDS[0]["x"]}, ["m:last"], folder, checks=True)
+    expected = oracle(path, FEEDS[0])["last"]
+    steps = abs(actual["m:last"] - expected) / np.diff(np.unique(expected)).min()
+    # A near tie in an early layer moves a few values in the later ones.
+    assert steps.max() < 3.5 and np.mean(steps < 0.01) > 0.9
+    return (folder / "out/schedule.txt").read_text()
+
+
+@pytest.mark.parametrize(
+    "case",
+    some_of(
+        ["qdq int8 1", "qdq uint8 0", "operators uint8 1", "operators uint8 0"],
+        "qdq int8 1",
+        "operators uint8 0",
+    ),
+)
+def test_each_layer_is_within_a_step(case, tmp_path):
+    form, activations, per_channel = case.split()
+    path = tmp_path / "whole.onnx"
+    quantize(network(), path, FEEDS, form, activations, per_channel=per_channel == "1")
+    text = lowered(path)
+    assert text.count("matmul i8") == 8 and "pool i8" in text
+    assert text.count("\nstep ") <= 18 and "arena f32" not in text
+    check_each_layer(path, FEEDS[0], tmp_path, "--gpu=a100")
+
+
+@pytest.mark.parametrize("method", ["gather", "resident", "direct"])
+def test_each_method_multiplies_bytes(method, qdq, tmp_path):
+    tilings = {
+        "gather": "gather tile 32x32 warps 2x1x2 stages 3 splits {}",
+        "resident": "resident tile 32x32 warps 1x1x4 stages 2 splits 1",
+        "direct": "direct tile 128x32 warps 4x1x1 stages 0 rounds 2 splits 1",
+    }
+    found = weft("compile", qdq, "--gpu=a100", "--without=groups", "--dump-after=search").stdout
+    lines = ["weft-schedule 5", "kernel warps 4 blocks_per_sm 1"]
+    for head, kind, depth in re.findall(r"^(step \d+ (\w+) \d+x\d+x(\d+))", found, re.M):
+        tiling = "tile 16x16 splits 1" if kind != "reduce" else "tile 1x8 splits 1"
+        if kind == "matmul":
+            suits = int(depth) in {
+                "resident": (16, 32, 48, 576),
+                "direct": (16, 144, 288, 576),
+            }.get(method, ())
+            tiling = tilings[method if suits else "gather"].format(1 + (int(depth) > 200))
+        lines.append(f"{head} {tiling} strips 1")
+    (tmp_path / "s.txt").write_text("\n".join(lines))
+    assert check_whole(qdq, tmp_path, "--schedule", tmp_path / "s.txt").count(method) >= 3
+
+
+@pytest.mark.parametrize(("plan", "gpu"), [("fused", "t4"), ("separate", "h100")])
+def test_a_searched_plan_passes_verify(plan, gpu, qdq, tmp_path):
+    check_whole(qdq, tmp_path, plan=plan, gpu=gpu)
+    weft("verify", tmp_path / "out")
+
+
+def test_weights_beyond_int8_fall_back(tmp_path):
+    path = quantize(network(), tmp_path / "m.onnx", FEEDS, "qdq", weights="uint8")
+    check_whole(path, tmp_path)
+
+
+@pytest.mark.parametrize("scale", [0, np.nan])
+def test_a_scale_that_is_no_step_is_refused(scale, tmp_path):
+    nodes = [node("QuantizeLinear", "x s", "q"), node("DequantizeLinear", "q s")]
+    onnx.save(make_model(nodes, {"x": (4,)}, {"s": np.float32(scale)}), tmp_path / "m.onnx")
+    said = refusal("compile", tmp_path / "m.onnx", "-o", tmp_path / "out")
+    assert re.search(r'QuantizeLinear .* scale "s" .* holds (0|nan); calibrate', said)
