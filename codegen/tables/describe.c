@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-_Static_assert(FORMULA_CONSTANTS <= MOST_GROUP_STEPS * LAYER_CONSTANTS, "a step has room");
+_Static_assert(FORMULA_CONSTANTS <= (int)GROUP_CONSTANTS, "a step has room");
 
 static int element_bytes(const Program *program, const Access *access) {
     return storage_bytes(program->buffers.items[access->buffer].storage);
@@ -160,7 +160,7 @@ DeviceStep describe_step(const Program *program, const StepChoice *choice,
     for (int back = 1; back <= tiling->earlier_steps; back++) {
         const DeviceStep *earlier = &steps[tiling->earlier_steps - back];
         device.formulas[back] = earlier->formula;
-        memcpy(&device.constants[(ptrdiff_t)back * LAYER_CONSTANTS], earlier->constants,
+        memcpy(&device.constants[FIRST_CONSTANT(back)], earlier->constants,
                LAYER_CONSTANTS * sizeof(float));
     }
     Variant variant = tiling_variant(&problem, tiling, choice->shape);

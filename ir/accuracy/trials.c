@@ -87,11 +87,11 @@ static void round_elements(const Trial *trial, const Tensor *tensor) {
 }
 
 // The first two trials turn every near tie between them, and the others a random half.
-static void nudge_elements(Trial *trial, const Tensor *tensor) {
+static void nudge_elements(Trial *trial, const Tensor *tensor, double roundoff) {
     double scale = root_mean_square(tensor);
     int64_t count = type_is_float(tensor->type) ? shape_elements(&tensor->shape) : 0;
     for (int64_t i = 0; i < count; i++) {
-        double value = tensor_element(tensor, i), nudge = SUM_ROUNDOFF * (fabs(value) + scale);
+        double value = tensor_element(tensor, i), nudge = roundoff * (fabs(value) + scale);
         bool is_up = trial->number < 2 ? trial->number : random_below(&trial->random, 2);
         if (isfinite(value))
             tensor_set(tensor, i, is_up ? value + nudge : value - nudge);
@@ -128,7 +128,8 @@ static Status step_rounded(void *context, ReferenceRun *run, const Node *node, A
     if (node_chooses(graph, traits, node))
         return repeat_choice(trial, run, node);
     // Between quantisers the factors are small integers, so a right product is all but exact.
-    bool rounds = node->op->reads_halves && !result->feeds_angle && !result->follows_quantizer;
+    bool rounds = node->op->reads_halves && !result->feeds_angle &&
+                  !traits[node->inputs.items[0]].largest_step;
     bool nudges = !trial->spares_activations && node_quantizes(graph, node);
     int count = rounds ? (int)min_i64(node->inputs.count, 2) : nudges;
     void *originals[2];
@@ -140,8 +141,9 @@ static Status step_rounded(void *context, ReferenceRun *run, const Node *node, A
         *input = copy_tensor(input, scratch);
         if (rounds)
             round_elements(trial, input);
-        else
-            nudge_elements(trial, input);
+        else // what Weft quantises itself may have passed through fp16
+            nudge_elements(trial, input,
+                           node->may_be_quantized ? unit_roundoff(trial->subject) : SUM_ROUNDOFF);
     }
     TRY(reference_step(run, node));
     while (count--)

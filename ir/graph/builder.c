@@ -32,7 +32,8 @@ static void add_node(Builder *b, const char *op, const Node *like, Ints inputs, 
                  inputs,
                  {&output, 1, 1},
                  .precision = b->precision,
-                 .is_automatic = b->original->is_automatic};
+                 .is_automatic = b->original->is_automatic,
+                 .may_be_quantized = b->original->may_be_quantized};
     for (int i = 0; like && i < like->attributes.count; i++)
         PUSH(b->graph->arena, &node.attributes, like->attributes.items[i]);
     b->status = graph_add_bare_node(b->graph, node, b->scratch);

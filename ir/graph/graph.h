@@ -127,6 +127,7 @@ typedef struct {
     ARRAY(Attribute) attributes;
     Precision precision;
     bool is_automatic; // the compiler may raise its precision, and scale its tensors
+    bool may_be_quantized;
 } Node;
 
 typedef ARRAY(Node) Nodes;

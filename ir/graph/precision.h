@@ -8,6 +8,7 @@ typedef enum {
     PRECISION_TF32, // fp32 storage; products round their factors to 11 bits
     PRECISION_FP32, // fp32 throughout
     PRECISION_AUTO, // a setting, and no node's: fp16 wherever that gives the model's answer
+    PRECISION_INT8, // a setting too: `auto`, once the layers that can bear it are quantised
 } Precision;
 
 const char *precision_name(Precision precision);

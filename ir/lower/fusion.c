@@ -3,6 +3,7 @@
 // twice.
 #include "ir/lower/steps/state.h"
 
+#include "ir/accuracy/traits.h"
 #include "support/numbers.h"
 
 enum { LONGEST_CHAIN = 32 };
@@ -56,40 +57,48 @@ static const Node *private_producer(const Grower *grower, int tensor) {
     return &graph->nodes.items[source->producer];
 }
 
-static bool absorb(Grower *grower, int tensor) {
+static bool absorb(Grower *grower, int tensor, int most_operands) {
     const Node *node = private_producer(grower, tensor);
     Ints sources = {0};
     FOR_EACH (int, other, grower->sources)
         if (*other != tensor)
             PUSH(grower->arena, &sources, *other);
     add_sources(grower->graph, node, grower->arena, &sources);
-    if (count_distinct(&sources) > 1 + MAX_OPERANDS)
+    if (count_distinct(&sources) > 1 + most_operands)
         return false;
     PUSH(grower->arena, &grower->chain->members, (int)(node - grower->graph->nodes.items));
     grower->sources = sources;
     return true;
 }
 
-// A quantiser belongs to the layer before it. So of several, a chain takes only the one that leads
-// to its anchor.
+static bool belongs_to_layer(const Graph *graph, const Node *node) {
+    if (!node_is(node, "Mul") || !graph->tensors.items[node->inputs.items[1]].data)
+        return node_is(node, "Saturate");
+    int producer = graph->tensors.items[node->inputs.items[0]].producer;
+    return producer != NO_NODE &&
+           node_is_among(&graph->nodes.items[producer], " Conv ConvTranspose Gemm ");
+}
+
+// A quantiser, or the scaling of integer sums, belongs in the epilogue of the layer before it. So
+// of several, a chain takes only the one that leads to its anchor.
 static bool absorb_one(Grower *grower) {
     const Tensor *tensors = grower->graph->tensors.items;
-    int quantized = NO_TENSOR;
+    int deepest = NO_TENSOR;
     bool has_anchor = false;
     FOR_EACH (int, tensor, grower->sources) {
         const Node *node = private_producer(grower, *tensor);
         if (!node)
             continue;
         has_anchor |= node->op->takes_epilogue;
-        if (!node_is(node, "Saturate")) {
-            if (node->op->formula && absorb(grower, *tensor))
+        if (!belongs_to_layer(grower->graph, node)) {
+            if (node->op->formula && absorb(grower, *tensor, MAX_OPERANDS))
                 return true;
-        } else if (quantized == NO_TENSOR || grower->depths[tensors[*tensor].producer] >
-                                                 grower->depths[tensors[quantized].producer]) {
-            quantized = *tensor;
+        } else if (deepest == NO_TENSOR || grower->depths[tensors[*tensor].producer] >
+                                               grower->depths[tensors[deepest].producer]) {
+            deepest = *tensor;
         }
     }
-    return !has_anchor && quantized != NO_TENSOR && absorb(grower, quantized);
+    return !has_anchor && deepest != NO_TENSOR && absorb(grower, deepest, CHAIN_OPERANDS);
 }
 
 static bool is_64_bit(const Grower *grower, int tensor) {

@@ -1,12 +1,13 @@
 """Quantised models run as integers, and give ONNX Runtime's steps."""
 
 import re
+import shutil
 
 import numpy as np
 import onnx
 import pytest
 
-from tests.harness import launch, oracle, refusal, some_of, weft
+from tests.harness import launch, oracle, refusal, relative_error, some_of, weft
 from tests.operators.quantized import check_each_layer, quantize
 from tests.reference.harness import make_model, node, noise
 
@@ -16,14 +17,14 @@ SHAPE = (2, 3, 22, 18)
 FEEDS = [{"x": noise(*SHAPE, seed=seed)} for seed in range(3)]
 
 
-def network():
+def network(gain=2):
     """A stem, residual blocks of both kinds, a concatenation and a classifier."""
     nodes, weights = [], {}
 
     def conv(source, name, inputs, outputs, size=1, **attributes):
         depth = inputs // attributes.get("group", 1)
         weights[f"{name}_w"] = noise(outputs, depth, size, size, seed=len(weights))
-        weights[f"{name}_w"] *= 2 / np.sqrt(depth * size * size).item()
+        weights[f"{name}_w"] *= gain / np.sqrt(depth * size * size).item()
         weights[f"{name}_b"] = noise(outputs, seed=len(weights)) / 4
         pads = [size // 2] * 4
         nodes.append(node("Conv", f"{source} {name}_w {name}_b", name, pads=pads, **attributes))
@@ -115,7 +116,8 @@ def test_each_method_multiplies_bytes(method, qdq, tmp_path):
 
 @pytest.mark.parametrize(("plan", "gpu"), [("fused", "t4"), ("separate", "h100")])
 def test_a_searched_plan_passes_verify(plan, gpu, qdq, tmp_path):
-    check_whole(qdq, tmp_path, plan=plan, gpu=gpu)
+    schedule = check_whole(qdq, tmp_path, plan=plan, gpu=gpu)
+    assert ("bottleneck" in schedule) == (plan == "separate")
     weft("verify", tmp_path / "out")
 
 
@@ -130,3 +132,72 @@ def test_a_scale_that_is_no_step_is_refused(scale, tmp_path):
     onnx.save(make_model(nodes, {"x": (4,)}, {"s": np.float32(scale)}), tmp_path / "m.onnx")
     said = refusal("compile", tmp_path / "m.onnx", "-o", tmp_path / "out")
     assert re.search(r'QuantizeLinear .* scale "s" .* holds (0|nan); calibrate', said)
+
+
+@pytest.fixture(scope="module")
+def calibrated(tmp_path_factory):
+    """The folder, and what the compile said."""
+    work = tmp_path_factory.mktemp("int8")
+    onnx.save(network(), work / "m.onnx")
+    (work / "samples").mkdir()
+    for seed in range(6):
+        np.save(work / f"samples/{seed}.npy", noise(*SHAPE, seed=10 + seed))
+    words = "--precision=int8", "--samples", work / "samples", "--gpu=orin", "--no-libraries"
+    said = weft("compile", work / "m.onnx", *words, "--dump-after=lower", "-o", work / "out")
+    return work, said
+
+
+def error_of(folder, model):
+    actual = launch(folder / "out", {"m:x": FEEDS[0]["x"]}, ["m:last"], folder, checks=True)
+    return relative_error(actual["m:last"], oracle(model, FEEDS[0])["last"])
+
+
+def test_int8_is_as_near_as_onnx_runtime_s_and_says_how_near(calibrated, qdq):
+    work, said = calibrated
+    assert said.stdout.count("matmul i8") >= 4 and "will fail" not in said.stderr
+    assert re.search(r'"y" off by .*, and its top class agrees \d+ times in 12', said.stderr)
+    promised = float(re.search(r'output "last" off by (\S+)', said.stderr)[1])
+    theirs = relative_error(*(oracle(it, FEEDS[0])["last"] for it in (qdq, work / "m.onnx")))
+    assert promised / 1.5 < error_of(work, work / "m.onnx") < min(1.5 * promised, theirs)
+    assert "calibrating" not in weft("verify", work / "out").stderr
+
+
+def test_refit_calibrates_new_weights(calibrated, tmp_path):
+    shutil.copytree(calibrated[0] / "out", tmp_path / "out")
+    onnx.save(network(gain=3), tmp_path / "m.onnx")
+    said = weft("refit", tmp_path / "out", tmp_path / "m.onnx").stderr
+    assert "calibrating" in said and "compiling" not in said
+    assert error_of(tmp_path, tmp_path / "m.onnx") < 0.1
+
+
+def test_the_layer_that_hurts_most_stays_in_fp16(calibrated, tmp_path):
+    model = network()
+    weights = {it.name: it for it in model.graph.initializer}
+    for name, at, factor in [
+        ("thin_w", 0, 300),
+        ("thin_b", 0, 300),
+        ("side_w", (slice(None), 0), 0),
+    ]:
+        values = onnx.numpy_helper.to_array(weights[name]).copy()
+        values[at] *= factor
+        weights[name].CopyFrom(onnx.numpy_helper.from_array(values, name))
+    onnx.save(model, tmp_path / "m.onnx")
+    words = "--precision=int8", "--samples", calibrated[0] / "samples", "--dump-after=lower"
+    said = weft("compile", tmp_path / "m.onnx", *words)
+    assert re.search('left node "(side|odd)".* in fp16', said.stderr)
+    assert 'step 3 "' in said.stdout and "matmul i8" in said.stdout
+
+
+def test_int8_is_only_where_it_is_asked_for(calibrated):
+    work = calibrated[0]
+    words = "compile", work / "m.onnx", "--samples", work / "samples", "--dump-after=lower"
+    assert " i8" not in weft(*words).stdout
+    assert re.findall(r'"(\w+)": matmul i8', weft(*words, "--precision=m:b=int8").stdout) == ["b"]
+
+
+def test_int8_needs_samples_that_fit(calibrated, tmp_path):
+    words = "compile", calibrated[0] / "m.onnx", "--precision=int8", "-o", tmp_path / "out"
+    assert "give --samples FOLDER" in refusal(*words)
+    assert "has no inputs" in refusal(*words, "--samples", tmp_path)
+    np.save(tmp_path / "a.npy", noise(1, 3, 8, 8))
+    assert "1x3x8x8" in refusal(*words, "--samples", tmp_path)

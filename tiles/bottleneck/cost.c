@@ -35,8 +35,8 @@ void bottleneck_cost(Work *work) {
                                   formula_instructions(layers.filter),
                               160 + (taps > 3 ? 40 * taps : 0));
     if (layers.projection) {
-        count_weights(work, columns, b.slice / 8.0);
-        work->body += count_projection(work, pixels, columns, b.slice / LANES);
+        count_weights(work, columns, projected_chunks(&b));
+        work->body += count_projection(work, pixels, columns, projected_chunks(&b));
         work->tail = count_group_epilogue(work, pixels, columns, b.planes);
     } else {
         work->l2_bytes += 2.0 * pixels * b.slice;

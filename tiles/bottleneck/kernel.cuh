@@ -9,7 +9,8 @@
 
 template <class Kernel, bool IS_UNROLLED, int ROWS, class Task>
 DEVICE void expand(const Task &task) {
-    using Product = WarpProduct<ROWS>;
+    using Product = WarpProduct<ROWS, WARP_COLUMNS, Task::template KNOWS<EXPANDS_BYTES>>;
+    constexpr bool HAS_SCALES = Task::template KNOWS<SCALES_EXPANSION>;
     const BottleneckSizes &b = task.b;
     const BottleneckLayout &at = task.at;
     const int count = divide_up(b.loaded_pixels, ROWS) * (b.slice / 2);
@@ -24,10 +25,13 @@ DEVICE void expand(const Task &task) {
             UNROLLED (half, 2)
                 targets[m][half] = task.pixel_target(row + Product::row(m, half));
         Product product;
-        product.start_from(bias_after(at.expansion, b.slice, b.input_chunks) + 4 * column, true);
+        const int bias = bias_after(at.expansion, b.slice, b.input_chunks) + 4 * column;
+        product.start_from(bias, !HAS_SCALES);
         product.template multiply_rows<IS_UNROLLED>(at.scratch, row, b.loaded_pixels,
                                                     at.expansion + column * at.input_pitch,
                                                     at.input_pitch, b.input_chunks / 2);
+        if constexpr (HAS_SCALES)
+            product.scale(bias, true, b.slice);
         const unsigned first = in_workspace(at.patch + 2 * (column + Product::column(0, 0)));
         product.template finish<Kernel>(
             task.job, task.has(PROJECTS | AVERAGES) ? 2 : 1,
@@ -80,7 +84,10 @@ template <class Kernel, class Task> DEVICE void filter(const Task &task) {
                                              channel * 2),
                        weights = in_workspace(at.filter_weights + channel * 2);
         const float2 bias = load_shared_floats(in_workspace(at.filter_bias + channel * 4));
-        Vector v[1] = {{bias.x, bias.y, bias.x, bias.y, bias.x, bias.y, bias.x, bias.y}};
+        constexpr bool HAS_SCALES = Task::template KNOWS<SCALES_FILTER>;
+        Vector v[1];
+        FOR_LANES (lane)
+            v[0][lane] = HAS_SCALES ? 0.0f : lane % 2 ? bias.y : bias.x;
         const int pixel_pitch = b.dilation * at.slice_pitch,
                   row_pitch = b.patch_width * pixel_pitch;
         if (b.taps == 3 && b.stride == 1)
@@ -91,7 +98,23 @@ template <class Kernel, class Task> DEVICE void filter(const Task &task) {
             filter_run<5, 1>(pixels, pixel_pitch, row_pitch, weights, b.slice * 2, *v);
         else
             filter_run<5, 2>(pixels, pixel_pitch, row_pitch, weights, b.slice * 2, *v);
+        if constexpr (HAS_SCALES) {
+            const float2 scale =
+                load_shared_floats(in_workspace(at.filter_bias + (b.slice + channel) * 4));
+            FOR_LANES (lane)
+                v[0][lane] = lane % 2 ? fmaf(v[0][lane], scale.y, bias.y)
+                                      : fmaf(v[0][lane], scale.x, bias.x);
+        }
         apply_layer<Kernel>(task.job, task.has(PROJECTS | AVERAGES), v);
+        if constexpr (Task::template KNOWS<PROJECTS_BYTES>) {
+            const uint4 pairs = to_byte_pairs(*v, zero_point_of(step.operands[FILTERED_OUTPUT]));
+            const unsigned first =
+                in_workspace(at.scratch + (y * b.width + x) * at.filtered_pitch + channel);
+            UNROLLED (i, BOTTLENECK_RUN)
+                store_shared_2_if(is_own & (x + i * b.dilation < b.width),
+                                  first + i * b.dilation * at.filtered_pitch, word_of(pairs, i));
+            return;
+        }
 
         const int room = is_own & (task.channel + channel < b.channels) ? width - x : 0;
         const auto exists = [&](int, int i) { return i * b.dilation < room; };
@@ -126,8 +149,9 @@ template <class Kernel, class Task> DEVICE void filter(const Task &task) {
 
 template <class Kernel, int... SIZES, class Turn>
 DEVICE bool run_bottleneck(const Job &job, Turn &turn) {
-    constexpr bool IS_SPECIALIZED = sizeof...(SIZES) != 0;
-    const BottleneckTask<Kernel, IS_SPECIALIZED> task(job, BottleneckSizes(job.step, SIZES...));
+    using Task = BottleneckTask<Kernel, SIZES...>;
+    constexpr bool IS_SPECIALIZED = Task::IS_SPECIALIZED;
+    const Task task(job, BottleneckSizes(job.step, SIZES...));
     const BottleneckSizes &b = task.b;
     task.copy_all_weights();
     commit_copies();
@@ -162,7 +186,9 @@ DEVICE bool run_bottleneck(const Job &job, Turn &turn) {
     filter<Kernel>(task);
     if (task.has(PROJECTS)) {
         __syncthreads();
-        project<Kernel, IS_SPECIALIZED>(task.at.scratch, b.slice / LANES, task.at.projection, sums);
+        project<Kernel, IS_SPECIALIZED, Task::template KNOWS<SCALES_PROJECTION>,
+                Task::template KNOWS<PROJECTS_BYTES>>(task.at.scratch, projected_chunks(&b),
+                                                      task.at.projection, sums);
         epilogue.finish(turn);
         return true;
     }

@@ -47,20 +47,27 @@ bool supports_bottleneck(const Problem *problem) {
     const Layers layers = bottleneck_layers(problem);
     const Step *filter = layers.filter;
     if (!filter || filter->operand_count || !has_known_window(filter) ||
-        !reads_dense_images(filter) || !has_simple_layers(problem) || !has_fast_operands(problem))
+        !reads_dense_images(filter) || !has_simple_layers(problem) ||
+        !(has_fast_operands(problem) || is_byte_rows(problem, &problem->step->operands[0])))
         return false;
     for (const Step *step = problem_first_step(problem); step <= problem->step; step++)
         if (!(step->kind == STEP_MATMUL ? is_plain_product : reads_halves)(problem, step) ||
             (step != layers.projection &&
              (step->extent[COLUMN_AXIS] % LANES || step->zero_columns)))
             return false;
-    if (!layers.projection && !is_half_rows(problem, &problem->step->output))
+    if (!layers.projection &&
+        (!is_half_rows(problem, &problem->step->output) ||
+         buffer_of(problem->program, &filter->output)->storage != STORAGE_F16))
         return false;
     return (!layers.expansion ||
             (is_expansion_of(layers.expansion, filter) && !is_stored(problem, layers.expansion))) &&
            (!layers.projection ||
             (is_projection_of(layers.projection, filter) && !is_stored(problem, filter))) &&
            (!layers.mean || is_mean_of(layers.mean, filter));
+}
+
+static int quantized_parts(const Step *layer, int scales, int bytes) {
+    return !layer || !layer->has_scales ? 0 : scales | (layer->operand_type == OPERAND_I8) * bytes;
 }
 
 Bottleneck bottleneck_of(const Problem *problem, const Tiling *tiling, KernelShape shape) {
@@ -74,13 +81,18 @@ Bottleneck bottleneck_of(const Problem *problem, const Tiling *tiling, KernelSha
                              (is_stored(problem, filter) ? STORES_FILTERED : 0),
                     .width = tile->width ? tile->width : image_width,
                     .channels = (int)filter->extent[COLUMN_AXIS]};
-    b.slice = layers.projection ? LANES * split_chunks(layers.projection, tiling) : tile->columns;
+    b.parts |= quantized_parts(layers.expansion, SCALES_EXPANSION, EXPANDS_BYTES) |
+               quantized_parts(filter, SCALES_FILTER, 0) |
+               quantized_parts(layers.projection, SCALES_PROJECTION, PROJECTS_BYTES);
+    b.slice = layers.projection ? LANES * operand_packing(layers.projection->operand_type) *
+                                      split_chunks(layers.projection, tiling)
+                                : tile->columns;
     b.tiles_across = (int)ceil_div(image_width, b.width);
     b.height = layers.mean ? (int)ceil_div(filter->extent[HEIGHT_AXIS],
                                            ceil_div(tiling->splits, b.tiles_across))
                            : tile->rows / image_width;
     b.planes = layers.projection
-                   ? count_planes(b.height * b.width, tile->columns, b.slice / LANES, shape)
+                   ? count_planes(b.height * b.width, tile->columns, projected_chunks(&b), shape)
                    : 1;
     size_patch(&b, x->taps, x->stride, x->dilation);
     int reach = window_reach(x->taps, x->stride, x->dilation, b.width);

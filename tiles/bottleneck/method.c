@@ -55,6 +55,8 @@ static const char *fault(const Problem *problem, const Tiling *tiling, KernelSha
     const Tile *tile = &tiling->tile;
     if (tile->columns % WARP_COLUMNS)
         return "this tile's columns are a multiple of 16";
+    if (has_quantized_layers(problem) && !tile->is_specialized)
+        return "a group of quantised layers is specialized";
     const char *found =
         layers.mean ? mean_fault(layers.filter, tiling) : rectangle_fault(layers.filter, tile);
     if (found)
@@ -128,7 +130,7 @@ const TileMethod bottleneck_method = {
     .name = "bottleneck",
     .word = "bottleneck",
     .kinds = BIT(STEP_DEPTHWISE) | BIT(STEP_MATMUL) | BIT(STEP_REDUCE),
-    .operand_types = BIT(OPERAND_F16) | BIT(OPERAND_ANY),
+    .operand_types = BIT(OPERAND_F16) | BIT(OPERAND_I8) | BIT(OPERAND_ANY),
     .parts = HAS_SPLITS | HAS_WIDTH | HAS_SPECIALIZATION,
     .supports = supports_bottleneck,
     .candidates = candidates,

@@ -8,6 +8,15 @@ enum { BOTTLENECK_RUN = 4 }; // outputs along a row that a thread filters at a t
 // What a group does besides its depthwise layer.
 enum { EXPANDS = 1, PROJECTS = 2, AVERAGES = 4, STORES_FILTERED = 8 };
 
+// Which of its layers have scales, and which products take bytes. Only a specialized kernel can.
+enum {
+    SCALES_EXPANSION = 16,
+    SCALES_FILTER = 32,
+    SCALES_PROJECTION = 64,
+    EXPANDS_BYTES = 128,
+    PROJECTS_BYTES = 256,
+};
+
 // Where a step's `operands` hold the other layers' accesses. The projection's are the step's own.
 enum { EXPANSION_WEIGHTS = 1, EXPANSION_BIAS, FILTER_WEIGHTS, FILTER_BIAS, FILTERED_OUTPUT };
 
@@ -24,7 +33,7 @@ typedef struct {
 
 // Shared memory, in bytes.
 typedef struct {
-    int input_pitch, slice_pitch;
+    int input_pitch, slice_pitch, filtered_pitch;
     int expansion, filter_weights, filter_bias, projection, pixels;
     int patch;   // and later the projection's sums
     int scratch; // first the expansion's input, and then the filtered values or their sums
@@ -39,16 +48,31 @@ BOTH_SIDES void size_patch(Bottleneck *b, int taps, int stride, int dilation) {
     b->patch_width = window_reach(taps, stride, dilation, b->runs_per_row * BOTTLENECK_RUN);
 }
 
+BOTH_SIDES int projected_chunks(const Bottleneck *b) {
+    return b->slice / (b->parts & PROJECTS_BYTES ? VECTOR_BYTES : LANES);
+}
+
 BOTH_SIDES BottleneckLayout lay_out_bottleneck(const Bottleneck *b, int input_chunks, int taps,
                                                int columns) {
     const int expanded = b->parts & EXPANDS ? b->slice : 0,
               projected = b->parts & PROJECTS ? columns : 0;
-    BottleneckLayout at = {
-        row_pitch_for(input_chunks), row_pitch_for(b->slice / LANES), 0, 0, 0, 0, 0, 0, 0, 0};
-    at.filter_weights = weights_bytes(expanded, input_chunks);
+    BottleneckLayout at = {row_pitch_for(input_chunks),
+                           row_pitch_for(b->slice / LANES),
+                           row_pitch_for(projected_chunks(b)),
+                           0,
+                           0,
+                           0,
+                           0,
+                           0,
+                           0,
+                           0,
+                           0};
+    at.filter_weights =
+        weights_bytes(expanded, input_chunks) + (b->parts & SCALES_EXPANSION ? expanded * 4 : 0);
     at.filter_bias = at.filter_weights + taps * b->slice * 2;
-    at.projection = at.filter_bias + b->slice * 4;
-    at.pixels = at.projection + weights_bytes(projected, b->slice / LANES);
+    at.projection = at.filter_bias + b->slice * (b->parts & SCALES_FILTER ? 8 : 4);
+    at.pixels = at.projection + weights_bytes(projected, projected_chunks(b)) +
+                (b->parts & SCALES_PROJECTION ? projected * 4 : 0);
     at.patch = at.pixels + divide_up(b->loaded_pixels, WARP_ROWS) * WARP_ROWS * 8;
     at.scratch =
         at.patch +
@@ -56,7 +80,7 @@ BOTH_SIDES BottleneckLayout lay_out_bottleneck(const Bottleneck *b, int input_ch
                   projected ? staged_bytes(b->height * b->width, projected, b->planes) : 0);
     const int runs = b->height * b->runs_per_row;
     const int input = expanded ? b->loaded_pixels * at.input_pitch : 0;
-    const int filtered = projected             ? b->height * b->width * at.slice_pitch
+    const int filtered = projected             ? b->height * b->width * at.filtered_pitch
                          : b->parts & AVERAGES ? runs * b->slice * 4
                                                : 0;
     at.end = at.scratch + larger_of(input, filtered);

@@ -14,7 +14,9 @@ struct BottleneckSizes : Bottleneck {
         : Bottleneck(*(const Bottleneck *)step.parameters), taps(step.window[1].taps),
           stride(step.window[1].stride), dilation(step.window[1].dilation),
           input_chunks(step.patch_chunks), columns(step.tile_vectors * LANES),
-          by_vectors(step.by_tile_vectors) {}
+          by_vectors(step.by_tile_vectors) {
+        parts &= SCALES_EXPANSION - 1;
+    }
 
     template <class... Ints>
     DEVICE BottleneckSizes(const DeviceStep &step, Ints... known) : BottleneckSizes(step) {
@@ -33,7 +35,10 @@ struct BottleneckSizes : Bottleneck {
     }
 };
 
-template <class Kernel, bool IS_SPECIALIZED> struct BottleneckTask {
+// PARTS are those of a specialized kernel, and otherwise 0.
+template <class Kernel, int PARTS = 0, int... OTHER_SIZES> struct BottleneckTask {
+    static constexpr bool IS_SPECIALIZED = PARTS != 0;
+    template <int PART> static constexpr bool KNOWS = (PARTS & PART) != 0;
     const Job &job;
     const DeviceStep &step;
     const BottleneckSizes b;
@@ -72,7 +77,7 @@ template <class Kernel, bool IS_SPECIALIZED> struct BottleneckTask {
 
     DEVICE void copy_all_weights() const {
         if (has(EXPANDS))
-            copy_layer<Kernel, IS_SPECIALIZED>(
+            copy_layer<Kernel, IS_SPECIALIZED, KNOWS<SCALES_EXPANSION>>(
                 at.expansion, step.operands[EXPANSION_WEIGHTS], step.operands[EXPANSION_BIAS],
                 {channel, b.slice, b.channels, 0, b.input_chunks, step.channels});
         const DeviceAccess &filter = step.operands[FILTER_WEIGHTS];
@@ -84,10 +89,15 @@ template <class Kernel, bool IS_SPECIALIZED> struct BottleneckTask {
                     true};
             });
         copy_bias<Kernel>(at.filter_bias, step.operands[FILTER_BIAS], channel, b.slice, b.channels);
+        if constexpr (KNOWS<SCALES_FILTER>)
+            copy_scales<Kernel>(at.filter_bias, step.operands[FILTER_BIAS], channel, b.slice,
+                                b.channels);
+        constexpr int PACKING = KNOWS<PROJECTS_BYTES> ? 2 : 1;
         if (has(PROJECTS))
-            copy_layer<Kernel, IS_SPECIALIZED>(at.projection, step.weights, step.bias,
-                                               {column, b.columns, step.extent[COLUMN_AXIS],
-                                                channel, b.slice / LANES, b.channels});
+            copy_layer<Kernel, IS_SPECIALIZED, KNOWS<SCALES_PROJECTION>>(
+                at.projection, step.weights, step.bias,
+                {column, b.columns, step.extent[COLUMN_AXIS], channel / PACKING,
+                 projected_chunks(&b), b.channels / PACKING});
     }
 
     // Notes each loaded pixel's number in the input and its offset in the patch, or -1 for both.

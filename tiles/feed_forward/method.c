@@ -35,7 +35,7 @@ static bool is_norm(const Problem *problem, const Step *step) {
 static bool supports(const Problem *problem) {
     const RowLayers layers = layers_of(problem);
     const Step *norm = layers.norm, *hidden = layers.hidden, *projection = layers.projection;
-    if ((!hidden && !projection) || !has_simple_layers(problem) ||
+    if ((!hidden && !projection) || !has_simple_layers(problem) || has_quantized_layers(problem) ||
         (norm && !is_norm(problem, norm)) ||
         (hidden && (!is_plain_product(problem, hidden) || is_stored(problem, hidden) ||
                     hidden->channels > MOST_CHANNELS)))

@@ -63,7 +63,8 @@ bool supports_gate(const Problem *problem) {
     const GateLayers layers = gate_layers(problem);
     const Step *first = problem_first_step(problem), *scaling = layers.scaling,
                *squeeze = layers.squeeze, *excite = layers.excite, *projection = layers.projection;
-    if (!scaling || layers.pixels < 2 || !has_simple_layers(problem) || scaling->checks_input ||
+    if (!scaling || layers.pixels < 2 || !has_simple_layers(problem) ||
+        has_quantized_layers(problem) || scaling->checks_input ||
         !is_gate_product(problem, squeeze) || !is_gate_product(problem, excite))
         return false;
     const Problem alone =

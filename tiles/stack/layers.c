@@ -66,7 +66,7 @@ static bool is_conversion(const Problem *problem, const Step *step) {
 bool supports_stack(const Problem *problem) {
     const Step *first = layer_step(problem, 1);
     if (problem->step - first + 2 > MOST_STACK_LAYERS || !has_simple_layers(problem) ||
-        !has_fast_operands(problem) ||
+        has_quantized_layers(problem) || !has_fast_operands(problem) ||
         (converts_input(problem) && !is_conversion(problem, first - 1)))
         return false;
     for (const Step *step = first; step <= problem->step; step++) {

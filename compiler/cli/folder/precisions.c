@@ -23,7 +23,7 @@ static bool unpack_plan(json_t *json, Arena *arena, PrecisionPlan *plan) {
         Widening widening;
         if (json_unpack(item, "[is]", &widening.node, &precision) ||
             !precision_parse(precision, &widening.precision) ||
-            widening.precision == PRECISION_AUTO)
+            widening.precision >= PRECISION_AUTO)
             return false;
         PUSH(arena, &plan->widenings, widening);
     }
@@ -44,6 +44,26 @@ static bool unpack_plan(json_t *json, Arena *arena, PrecisionPlan *plan) {
     return true;
 }
 
+static bool unpack_quantization(json_t *json, Arena *arena, Quantization *quantization) {
+    const char *structure;
+    json_t *quantizers, *item;
+    size_t i;
+    if (!json)
+        return true;
+    if (json_unpack(json, "{ss so}", "structure", &structure, "tensors", &quantizers))
+        return false;
+    quantization->structure = strtoull(structure, NULL, 16);
+    json_array_foreach(quantizers, i, item) {
+        Quantizer own;
+        if (json_unpack(item, "[iFi]", &own.tensor, &own.step, &own.zero_point) ||
+            !isnormal((float)own.step) || own.step < 0 || own.zero_point < 0 ||
+            own.zero_point > UINT8_MAX)
+            return false;
+        PUSH(arena, &quantization->quantizers, own);
+    }
+    return true;
+}
+
 Status precisions_read(const char *folder, bool are_settled, Arena *arena, Manifest *manifest) {
     manifest->precisions = NEW(arena, PrecisionChoice, manifest->models.count);
     for (int i = 0; i < manifest->models.count; i++)
@@ -58,15 +78,30 @@ Status precisions_read(const char *folder, bool are_settled, Arena *arena, Manif
     bool is_sound = json_integer_value(json_object_get(json, "format_version")) == FORMAT_VERSION;
     for (int i = 0; is_sound && i < manifest->models.count && (size_t)i < json_array_size(plans);
          i++) {
-        is_sound =
-            unpack_plan(json_array_get(plans, (size_t)i), arena, &manifest->precisions[i].plan);
+        json_t *own = json_array_get(plans, (size_t)i);
+        is_sound = unpack_plan(own, arena, &manifest->precisions[i].plan) &&
+                   unpack_quantization(json_object_get(own, "quantized"), arena,
+                                       &manifest->precisions[i].quantization);
         manifest->precisions[i].is_settled = are_settled;
     }
     json_decref(json);
     return is_sound ? OK : FAIL("%s: is damaged, or from a newer Weft; compile again", path);
 }
 
-static json_t *pack_plan(const PrecisionPlan *plan, Arena *arena) {
+static json_t *pack_quantization(const Quantization *quantization, Arena *arena) {
+    if (!quantization->structure)
+        return NULL;
+    json_t *quantizers = json_array();
+    FOR_EACH (const Quantizer, own, quantization->quantizers)
+        json_array_append_new(quantizers,
+                              json_pack("[ifi]", own->tensor, own->step, own->zero_point));
+    return json_pack("{ss so}", "structure",
+                     arena_printf(arena, "%016" PRIx64, quantization->structure), "tensors",
+                     quantizers);
+}
+
+static json_t *pack_choice(const PrecisionChoice *choice, Arena *arena) {
+    const PrecisionPlan *plan = &choice->plan;
     json_t *widenings = json_array(), *scalings = json_array(), *ranges = json_array();
     FOR_EACH (const Widening, widening, plan->widenings)
         json_array_append_new(
@@ -77,9 +112,10 @@ static json_t *pack_plan(const PrecisionPlan *plan, Arena *arena) {
     FOR_EACH (const InputRange, range, plan->ranges)
         json_array_append_new(ranges, json_pack("{si sf so*}", "input", range->input, "low",
                                                 range->low, "high", json_real(range->high)));
-    return json_pack("{ss so so so}", "structure",
+    return json_pack("{ss so so so so*}", "structure",
                      arena_printf(arena, "%016" PRIx64, plan->structure), "widened", widenings,
-                     "scaled", scalings, "ranges", ranges);
+                     "scaled", scalings, "ranges", ranges, "quantized",
+                     pack_quantization(&choice->quantization, arena));
 }
 
 static Status write_samples(const PrecisionChoice *choice, const Model *model, const char *folder,
@@ -108,7 +144,7 @@ Status precisions_write(const Manifest *manifest, const Program *program, const 
         TRY(write_samples(&manifest->precisions[i], &program->models.items[i], folder, arena));
     json_t *plans = json_array();
     for (int i = 0; i < manifest->models.count; i++)
-        json_array_append_new(plans, pack_plan(&manifest->precisions[i].plan, arena));
+        json_array_append_new(plans, pack_choice(&manifest->precisions[i], arena));
     json_t *json = json_pack("{si so}", "format_version", FORMAT_VERSION, "models", plans);
     char *text = json_dumps(json, 0);
     json_decref(json);

@@ -120,7 +120,7 @@ static Status apply_precision(Arguments *arguments, const char *word, ModelSourc
     const char *equals = strrchr(word, '='), *name = equals ? equals + 1 : word;
     Precision precision;
     if (!precision_parse(name, &precision))
-        return MISUSE(arguments, "--precision takes auto, fp16, tf32 or fp32, not %s",
+        return MISUSE(arguments, "--precision takes auto, int8, fp16, tf32 or fp32, not %s",
                       quoted(arena, name));
     if (!equals) {
         FOR_EACH (ModelSource, model, models)

@@ -183,7 +183,7 @@ static Status read_goal(const Item *map, ModelGoal *out_goal) {
 // Leaves `precision` alone where there is no item.
 static Status read_precision(const Item *item, Precision *precision) {
     if (item && !(item->text && precision_parse(item->text, precision)))
-        return FAIL_AT(item, "a precision is auto, fp16, tf32 or fp32");
+        return FAIL_AT(item, "a precision is auto, int8, fp16, tf32 or fp32");
     return OK;
 }
 

@@ -24,6 +24,9 @@ Status references_open(const Session *session, References **out_references) {
         references->tolerances[model] =
             tolerance_of(manifest.models.count ? &manifest.models.items[model] : &(ModelSource){0});
         TRY(import_kept_model(session, model, session->arena, &references->graphs[model]));
+        // The compile has said how far int8 is from the float model, and a run must add nothing.
+        if (wants_int8(&references->graphs[model]))
+            TRY(prepare_kept_model(session, model, &references->graphs[model]));
     }
     return OK;
 }

@@ -165,7 +165,8 @@ static Status import_node(Importer *importer, const Onnx__NodeProto *stored) {
                      arena_printf(graph->arena, "%s%s", importer->prefix, onnx_node_name(stored)),
                  .opset = importer->opset};
     Precision precision = precision_of(importer, node.name);
-    node.is_automatic = precision == PRECISION_AUTO;
+    node.is_automatic = precision >= PRECISION_AUTO;
+    node.may_be_quantized = precision == PRECISION_INT8;
     node.precision = node.is_automatic ? PRECISION_FP16 : precision;
     for (size_t i = 0; i < stored->n_input; i++) {
         int tensor;

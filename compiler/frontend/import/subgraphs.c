@@ -80,7 +80,9 @@ static Status import_inner(Importer inner, const Node *node) {
     for (const Importer *scope = &inner; scope->outer; scope = scope->outer)
         if (++depth > MAX_NESTED_CALLS)
             return FAIL("functions and branches nest more than %d deep", MAX_NESTED_CALLS);
-    inner.precision = node->is_automatic ? PRECISION_AUTO : node->precision;
+    inner.precision = node->may_be_quantized ? PRECISION_INT8
+                      : node->is_automatic   ? PRECISION_AUTO
+                                             : node->precision;
     TRY(wiring_trace(inner.onnx, !inner.function, inner.scratch, &inner.wiring));
     TRY(take_in(&inner, node));
     TRY(import_check_operators(&inner));

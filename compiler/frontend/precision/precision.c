@@ -1,5 +1,6 @@
 #include "compiler/frontend/precision/precision.h"
 
+#include "compiler/frontend/precision/int8/calibration.h"
 #include "compiler/frontend/precision/planner.h"
 #include "compiler/frontend/precision/rules.h"
 #include "ir/graph/operator.h"
@@ -16,11 +17,18 @@ static bool has_automatic_node(const Graph *graph) {
     return false;
 }
 
+bool wants_int8(const Graph *graph) {
+    FOR_EACH (const Node, node, graph->nodes)
+        if (node->may_be_quantized)
+            return true;
+    return false;
+}
+
 static uint64_t hash_ints(uint64_t hash, Ints ints) {
     return hash_bytes(hash, ints.items, (size_t)ints.count * sizeof(int));
 }
 
-static uint64_t structure_of(const Graph *graph) {
+uint64_t structure_of(const Graph *graph) {
     uint64_t hash = HASH_START;
     FOR_EACH (const Node, node, graph->nodes) {
         hash = hash_bytes(hash, node->op->name, strlen(node->op->name));
@@ -131,6 +139,8 @@ Status choose_precision(Graph *graph, PrecisionChoice *choice,
                         void (*progress)(const char *message)) {
     if (!has_automatic_node(graph))
         return OK;
+    if (wants_int8(graph) && !choice->is_settled)
+        TRY(check_int8_samples(graph, choice));
     TRY(keep_quantized_values_whole(graph));
     widen_sensitive_nodes(graph);
     bool is_settled = choice->is_settled && fits(&choice->plan, graph);
@@ -145,10 +155,17 @@ Status choose_precision(Graph *graph, PrecisionChoice *choice,
     PlannedGraph planned;
     TRY(apply_plan(graph, &choice->plan, graph->arena, &planned));
     *graph = planned.graph;
-    TRY(simplify_quantizers(graph));
-    FOR_EACH (const InputRange, range, choice->plan.ranges)
-        TRY(add_range_check(graph, *range));
     if (is_settled) // all was said when it was chosen
         graph->notices.count = 0;
+    if (wants_int8(graph)) {
+        TRY(quantize_layers(graph, choice, is_settled, progress));
+        TRY(keep_quantized_values_whole(graph));
+    }
+    TRY(simplify_quantizers(graph));
+    int said = graph->notices.count;
+    FOR_EACH (const InputRange, range, choice->plan.ranges)
+        TRY(add_range_check(graph, *range));
+    if (is_settled)
+        graph->notices.count = said;
     return OK;
 }

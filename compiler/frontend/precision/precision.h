@@ -30,6 +30,19 @@ typedef struct {
     ARRAY(InputRange) ranges;
 } PrecisionPlan;
 
+// A tensor, and all that share its elements, as bytes. A byte less the zero point counts steps.
+typedef struct {
+    int tensor;
+    double step;
+    int zero_point;
+} Quantizer;
+
+// What the precision `int8` has decided. It applies to the graph that the plan has made.
+typedef struct {
+    uint64_t structure; // as in a plan; 0 for none
+    ARRAY(Quantizer) quantizers;
+} Quantization;
+
 // Inputs as the model will meet them.
 typedef struct {
     const char *name;
@@ -42,9 +55,12 @@ typedef struct {
 typedef struct {
     ARRAY(InputSample) samples; // seeded inputs stand in where there are none
     PrecisionPlan plan;         // it stays if it fits the graph and passes the trials
+    Quantization quantization;  // its choice of tensors stays if it fits the graph
     bool is_settled;            // it stays if it fits the graph, with no trial
     Arena *arena;               // for a new plan
 } PrecisionChoice;
+
+bool wants_int8(const Graph *graph);
 
 // For a graph that has been through the passes. It adds notices of what it did, and why.
 MUST_CHECK Status choose_precision(Graph *graph, PrecisionChoice *choice,

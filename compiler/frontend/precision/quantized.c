@@ -24,13 +24,14 @@ static bool holds_bytes(const Matcher *matcher, int tensor) {
     if (given->producer == NO_NODE)
         return false;
     const Node *node = &matcher->graph->nodes.items[given->producer];
+    if (node_is_among(node, " Saturate Concat "))
+        return node_is(node, "Saturate") || tensor >= matcher->counted; // see rewrite_concat()
     Arena scratch = {0};
     Call call = call_of(matcher->graph, node, &scratch);
     const Tensor *second = call_input(&call, 1);
     bool keeps_them =
         node_is_among(node, " Cast MaxPool ") ||
-        (operator_moves(&call, 0) &&
-         !node_is_among(node, " Concat Pad Scatter ScatterElements ")) ||
+        (operator_moves(&call, 0) && !node_is_among(node, " Pad Scatter ScatterElements ")) ||
         (node_is(node, "Sub") && second->data && shape_elements(&second->shape) == 1 &&
          tensor_element(second, 0) == floor(tensor_element(second, 0)));
     arena_free(&scratch);
@@ -161,6 +162,18 @@ static bool rewrite_split(Builder *b, const Node *node, Dequantized x) {
     return true;
 }
 
+static bool rewrite_concat(const Matcher *matcher, Builder *b, const Node *node, double scale) {
+    int *parts = NEW(b->scratch, int, node->inputs.count);
+    for (int i = 0; i < node->inputs.count; i++) {
+        Dequantized part;
+        if (!read_dequantized(matcher, input_of(node, i), &part) || part.scale != scale)
+            return false;
+        parts[i] = part.integers;
+    }
+    build_output(b, 0, scaled(b, build_node(b, "Concat", node, parts, node->inputs.count), scale));
+    return true;
+}
+
 static bool rewrite(const Matcher *matcher, Builder *b, const Node *node) {
     if (!node->is_automatic)
         return false;
@@ -173,9 +186,11 @@ static bool rewrite(const Matcher *matcher, Builder *b, const Node *node) {
         return rewrite_product(matcher, b, node, x);
     if (node_is(node, "Split"))
         return rewrite_split(b, node, x);
+    if (node_is(node, "Concat"))
+        return rewrite_concat(matcher, b, node, x.scale);
     Call call = call_of(b->graph, node, b->scratch);
     if (!node_is_among(node, " AveragePool GlobalAveragePool GlobalMaxPool ReduceMean ") &&
-        (!keeps_elements(&call) || node_is(node, "Concat")))
+        !keeps_elements(&call))
         return false;
     build_output(b, 0, scaled(b, build_again(b, node, 0, x.integers), x.scale));
     return true;

@@ -35,7 +35,7 @@ static bool read_whole(const Matcher *matcher, const Node *node, int input, int 
     return true;
 }
 
-static int build_saturate(Builder *b, int tensor, ByteRange range) {
+int build_saturate(Builder *b, int tensor, ByteRange range) {
     Node like = build_attribute(b, "low", range.low);
     node_set_ints(b->graph->arena, &like, "high", &(int64_t){range.high}, 1);
     return APPLY_LIKE("Saturate", &like, tensor);
@@ -241,7 +241,7 @@ static bool rewrite_quotient(const Matcher *matcher, Builder *b, const Node *nod
 
 static bool has_quantizer(const Graph *graph) {
     FOR_EACH (const Node, node, graph->nodes)
-        if (node_is(node, "Round"))
+        if (node_is_among(node, " Round Saturate "))
             return true;
     return false;
 }

@@ -1,7 +1,8 @@
 // What the graph alone shows to need more than fp16.
 #pragma once
 
-#include "ir/graph/graph.h"
+#include "ir/graph/builder.h"
+#include "ir/lower/bytes.h"
 
 // Quantised layers multiply the integers themselves, which fp16 holds exactly, and scale the sums.
 MUST_CHECK Status keep_quantized_values_whole(Graph *graph);
@@ -13,6 +14,10 @@ MUST_CHECK Status simplify_quantizers(Graph *graph);
 // Widens what feeds an angle, a coordinate, an index, an equality, an integer or a logarithm, and
 // what carries a constant unchanged to an output.
 void widen_sensitive_nodes(Graph *graph);
+
+uint64_t structure_of(const Graph *graph); // a hash of its nodes and shapes
+
+int build_saturate(Builder *b, int tensor, ByteRange range);
 
 double node_multiplications(const Graph *graph, const Node *node);
 

@@ -88,6 +88,8 @@ static bool makes_exact_values(const Rules *rules, const Call *call) {
     if (node_is(node, "Sub")) // a byte less its zero point
         return rules->traits[in[0]].is_whole && rules->is_exact[in[0]] &&
                is_small_whole_number(call_input(call, 1));
+    if (node_is(node, "Saturate"))
+        return true;
     if (node_is_among(node, " Cast MaxPool Relu "))
         return rules->is_exact[in[0]];
     for (int i = 0; i < node->inputs.count; i++)

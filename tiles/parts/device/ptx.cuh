@@ -185,6 +185,13 @@ DEVICE void store_shared_4_if(bool is_wanted, unsigned to, unsigned v) {
                  : "memory");
 }
 
+DEVICE void store_shared_2_if(bool is_wanted, unsigned to, unsigned v) {
+    asm volatile("{ .reg .pred wanted; setp.ne.u32 wanted, %2, 0; "
+                 "@wanted st.shared.u16 [%0], %1; }" ::"r"(to),
+                 "h"((unsigned short)v), "r"(unsigned(is_wanted))
+                 : "memory");
+}
+
 DEVICE void prefetch_to_l2(Address line) {
     asm volatile("prefetch.global.L2 [%0];" ::"l"(line));
 }

@@ -80,7 +80,10 @@ enum {
     PATCH_ZERO_BYTES = 256, // before a patch, read in place of padding
 };
 
-enum { LAYER_CONSTANTS = 5 }; // of each step's formula in a group, from the last step back
+// Of each formula of a group's earlier steps, which lie at the end. The last step has the others.
+enum { LAYER_CONSTANTS = 5, GROUP_CONSTANTS = MOST_GROUP_STEPS * LAYER_CONSTANTS };
+#define FIRST_CONSTANT(steps_back)                                                                 \
+    ((steps_back) ? GROUP_CONSTANTS - (steps_back)*LAYER_CONSTANTS : 0)
 
 // With 64-bit lanes, a formula's constants are all in its code.
 typedef struct {
@@ -138,7 +141,7 @@ typedef struct ALIGNED_16 DeviceStep {
         float fill, score_limit, low_limit;
     };
     union {
-        float constants[MOST_GROUP_STEPS * LAYER_CONSTANTS];
+        float constants[GROUP_CONSTANTS];
         DeviceDoubles doubles;
     };
 } DeviceStep;

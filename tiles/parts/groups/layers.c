@@ -2,26 +2,36 @@
 
 #include "tiles/parts/products/product.h"
 
-static bool is_simple(const Problem *alone) {
+static bool is_simple(const Problem *alone, int most_constants) {
     const Step *step = alone->step;
     int constants = 0;
     FOR_EACH (const Term, term, step->formula.terms)
         constants += term->kind == TERM_CONSTANT;
     bool has_fit_weights =
-        !is_present(&step->weights) || (step->operand_type == OPERAND_F16 && !step->has_scales &&
-                                        step_weight_bytes(alone->program, step) > 0);
+        !is_present(&step->weights) ||
+        (!operand_is_wide(step->operand_type) && step_weight_bytes(alone->program, step) > 0);
     return has_fit_weights && is_one_batch(step) && !step->has_64_bit_lanes &&
-           step->zero_columns < LANES && constants <= LAYER_CONSTANTS && step->operand_count <= 1;
+           step->zero_columns < LANES && constants <= most_constants && step->operand_count <= 1;
 }
 
 bool has_simple_layers(const Problem *problem) {
-    for (int i = 0; i < problem->group.step_count; i++) {
+    int earlier = problem->group.step_count - 1;
+    for (int i = 0; i <= earlier; i++) {
         const Problem alone = problem_of(problem->program, problem->group.first_step + i);
-        if (!is_simple(&alone) ||
-            (alone.step < problem->step && !is_half_rows(&alone, &alone.step->output)))
+        if (i < earlier ? !is_simple(&alone, LAYER_CONSTANTS) || !has_narrow_output(&alone)
+                        : !is_simple(&alone, FIRST_CONSTANT(earlier)))
             return false;
     }
     return true;
+}
+
+bool has_quantized_layers(const Problem *problem) {
+    for (const Step *step = problem_first_step(problem); step <= problem->step; step++)
+        if (step->has_scales || step->operand_type == OPERAND_I8 ||
+            (step < problem->step &&
+             buffer_of(problem->program, &step->output)->storage == STORAGE_QUANTIZED))
+            return true;
+    return false;
 }
 
 bool reads_halves(const Problem *problem, const Step *step) {
@@ -30,7 +40,8 @@ bool reads_halves(const Problem *problem, const Step *step) {
 }
 
 bool is_plain_product(const Problem *problem, const Step *step) {
-    return step->kind == STEP_MATMUL && !step->has_gaps && reads_halves(problem, step) &&
+    return step->kind == STEP_MATMUL && !step->has_gaps &&
+           (step->operand_type == OPERAND_I8 || reads_halves(problem, step)) &&
            step_is_pointwise(step);
 }
 
@@ -45,7 +56,7 @@ bool takes_rows(const Step *reader, int64_t pitch, int64_t rows, int64_t columns
 
 bool multiplies_rows_of(const Step *product, const Step *writer) {
     return takes_rows(product, access_row_pitch(product, &product->input), step_rows(product),
-                      product->channels, writer);
+                      (int64_t)product->channels * operand_packing(product->operand_type), writer);
 }
 
 bool reads_dense_images(const Step *step) {
@@ -100,6 +111,6 @@ int count_planes(int rows, int columns, int chunks, KernelShape shape) {
 
 Variant group_variant(const Problem *problem, Variant variant) {
     variant.epilogue = EPILOGUE_FAST;
-    variant.traits = is_half_rows(problem, &problem->step->output) ? 0 : TRAIT_IS_STRIDED;
+    variant.traits = has_narrow_output(problem) ? 0 : TRAIT_IS_STRIDED;
     return variant;
 }

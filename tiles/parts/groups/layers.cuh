@@ -88,11 +88,18 @@ DEVICE void copy_weights(int to, const DeviceAccess &weights, WeightRange range)
 
 // The last warps take it, since the first have the most rows to copy.
 template <class Kernel>
-DEVICE void copy_bias(int to, const DeviceAccess &bias, int first, int count, int end) {
+DEVICE void copy_bias(int to, const DeviceAccess &bias, int first, int count, int end,
+                      int offset = 0) {
 #pragma unroll 1
     for (int i = 4 * (Kernel::THREADS - 1 - threadIdx.x); i < count; i += 4 * Kernel::THREADS)
-        copy_async(in_workspace(to + 4 * i), address_of_item(bias.address, first + i, 4),
+        copy_async(in_workspace(to + 4 * i), address_of_item(bias.address + offset, first + i, 4),
                    (bias.flags != 0) & (first + i < end), true);
+}
+
+// They follow the bias, in both memories.
+template <class Kernel>
+DEVICE void copy_scales(int bias_at, const DeviceAccess &bias, int first, int count, int end) {
+    copy_bias<Kernel>(bias_at + 4 * count, bias, first, count, end, bias.walk_stride);
 }
 
 DEVICE int bias_after(int weights, int columns, int chunks) {
@@ -100,12 +107,15 @@ DEVICE int bias_after(int weights, int columns, int chunks) {
 }
 
 // Only the split that starts the depth gets the bias.
-template <class Kernel, bool IS_UNROLLED>
+template <class Kernel, bool IS_UNROLLED, bool HAS_SCALES = false>
 DEVICE void copy_layer(int to, const DeviceAccess &weights, const DeviceAccess &bias,
                        WeightRange range) {
     copy_weights<Kernel, IS_UNROLLED>(to, weights, range);
     copy_bias<Kernel>(bias_after(to, range.columns, range.chunks), bias, range.first_column,
                       range.columns, range.first_depth ? 0 : range.end_column);
+    if constexpr (HAS_SCALES)
+        copy_scales<Kernel>(bias_after(to, range.columns, range.chunks), bias, range.first_column,
+                            range.columns, range.end_column);
 }
 
 DEVICE void finish_copies() {
@@ -119,7 +129,7 @@ template <class Kernel, int COUNT>
 DEVICE void apply_layer(const Job &job, int steps_back, Vector (&values)[COUNT],
                         const Vector *operands = nullptr) {
     Kernel::template apply_fast_formula<COUNT>(Kernel::formula_of(job.step, steps_back),
-                                               job.step.constants + steps_back * LAYER_CONSTANTS,
+                                               job.step.constants + FIRST_CONSTANT(steps_back),
                                                values, operands ? operands : values);
 }
 

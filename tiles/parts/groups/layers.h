@@ -4,9 +4,10 @@
 #include "tiles/parts/groups/sizes.h"
 #include "tiles/parts/method.h"
 
-// Whether each step has constant fp16 weights if any, at most one operand, and a formula whose
-// constants fit its share, and all but the last write rows of fp16 vectors.
+// Whether each step has constant fp16 or int8 weights if any, at most one operand, and a formula
+// whose constants fit its share, and all but the last write rows of fp16 or of bytes.
 bool has_simple_layers(const Problem *problem);
+bool has_quantized_layers(const Problem *problem); // with scales, or with bytes between them
 bool reads_halves(const Problem *problem, const Step *step);     // as vectors
 bool is_plain_product(const Problem *problem, const Step *step); // of such rows, with no window
 

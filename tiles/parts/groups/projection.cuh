@@ -45,7 +45,7 @@ struct StagedSums {
 };
 
 // Multiplies a matrix of `chunks` in a row by what copy_layer() has put at `weights`.
-template <class Kernel, bool IS_UNROLLED>
+template <class Kernel, bool IS_UNROLLED, bool HAS_SCALES = false, bool TAKES_BYTES = false>
 DEVICE void project(int matrix, int chunks, int weights, const StagedSums &sums) {
     constexpr int APART = WARP_COLUMNS / LANES;
     const int pitch = row_pitch_for(chunks), turns = unsigned(chunks) / (2 * sums.planes),
@@ -57,10 +57,13 @@ DEVICE void project(int matrix, int chunks, int weights, const StagedSums &sums)
          index += sharing * APART) {
         int row = index;
         const int column = LANES * sums.vectors.peel(row), depth = plane * turns * 32;
-        WarpProduct<> product;
-        product.start_from(bias_after(weights, sums.columns(), chunks) + 4 * column, plane == 0);
-        product.multiply_rows<IS_UNROLLED>(matrix + depth, row * WARP_ROWS, sums.rows,
-                                           weights + column * pitch + depth, pitch, turns);
+        const int bias = bias_after(weights, sums.columns(), chunks) + 4 * column;
+        WarpProduct<WARP_ROWS, WARP_COLUMNS, TAKES_BYTES> product;
+        product.start_from(bias, !HAS_SCALES && plane == 0);
+        product.template multiply_rows<IS_UNROLLED>(matrix + depth, row * WARP_ROWS, sums.rows,
+                                                    weights + column * pitch + depth, pitch, turns);
+        if constexpr (HAS_SCALES)
+            product.scale(bias, plane == 0, sums.columns());
         sums.store(product, plane, row * WARP_ROWS, column);
     }
     __syncthreads();
@@ -80,6 +83,10 @@ template <class Kernel> DEVICE void store_result(const Job &job, int row, int co
             check_overflow<Kernel>(job, v);
         return;
     }
+    if (stores_bytes<Kernel>(step))
+        return store_8_if(row >= 0,
+                          address_of_item(step.output.address + column, row, step.output.row_pitch),
+                          to_bytes(v, zero_point_of(step.output)));
     const Vector values[1] = {v};
     uint4 halves[1];
     round_layer<Kernel>(job, values, halves, 0, [&](int, int) { return row >= 0; });
@@ -113,11 +120,15 @@ template <class Kernel, class Rows> struct GroupEpilogue {
     DEVICE void load_residual() {
         const DeviceAccess &operand = job.step.operands[0];
         const int column = first_column + next.column;
-        if constexpr (Kernel::HAS_RESIDUALS)
-            residual = load_16_if(
-                (job.step.operand_count != 0) & (next.row >= 0) &
-                    (columns_from(job.step, column) > 0),
-                address_of_item(operand.address + 2 * column, next.row, operand.row_pitch));
+        const bool is_wanted =
+            (job.step.operand_count != 0) & (next.row >= 0) & (columns_from(job.step, column) > 0);
+        const Address row = address_of_item(operand.address, next.row, operand.row_pitch);
+        if (has_trait<Kernel>(job.step, TRAIT_ADDS_BYTES)) {
+            const uint2 bytes = load_8_if(is_wanted, row + column);
+            residual = {bytes.x, bytes.y};
+        } else if constexpr (Kernel::HAS_RESIDUALS) {
+            residual = load_16_if(is_wanted, row + 2 * column);
+        }
     }
 
     template <class Turn> DEVICE void finish(Turn &turn) {
@@ -139,7 +150,10 @@ template <class Kernel, class Rows> struct GroupEpilogue {
 #pragma unroll 1
         for (int index = threadIdx.x; (index & ~31) < count; index += Kernel::THREADS) {
             const Place own = next;
-            const Vector operand = from_halves(residual);
+            const Vector operand =
+                has_trait<Kernel>(job.step, TRAIT_ADDS_BYTES)
+                    ? from_bytes({residual.x, residual.y}, zero_point_of(job.step.operands[0]))
+                    : from_halves(residual);
             if (sums.most_rows * sums.vectors.size > Kernel::THREADS) {
                 next = place_of(index + Kernel::THREADS);
                 load_residual();

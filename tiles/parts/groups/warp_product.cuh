@@ -4,9 +4,11 @@
 #include "tiles/parts/groups/layers.cuh"
 
 // Each vector is a fragment of 16 x 16, and each of its words two columns: see row() and column().
-template <int ROWS = WARP_ROWS, int COLUMNS = WARP_COLUMNS> struct WarpProduct {
+template <int ROWS = WARP_ROWS, int COLUMNS = WARP_COLUMNS, bool TAKES_BYTES = false>
+struct WarpProduct {
     static constexpr int DOWN = ROWS / 16, ACROSS = COLUMNS / 16, VECTORS = DOWN * ACROSS;
     Vector sums[VECTORS];
+    int whole_sums[VECTORS][2][4] = {}; // of bytes, until scale()
 
     static DEVICE int row(int vector, int word) {
         return 16 * (vector / ACROSS) + 8 * (word % 2) + threadIdx.x % 32 / 4;
@@ -35,6 +37,12 @@ template <int ROWS = WARP_ROWS, int COLUMNS = WARP_COLUMNS> struct WarpProduct {
             }
     }
 
+    template <class Sum>
+    static DEVICE void add_fragment(Sum (&halves)[2][4], uint4 rows, uint4 columns) {
+        multiply_add_16x8x16(halves[0], rows, columns.x, columns.y);
+        multiply_add_16x8x16(halves[1], rows, columns.z, columns.w);
+    }
+
     // A turn is sixteen terms, and load(m, turn) gives a fragment of the rows. The loads of a turn
     // are under way during the mma of the one before.
     template <bool IS_UNROLLED, class Load>
@@ -56,11 +64,11 @@ template <int ROWS = WARP_ROWS, int COLUMNS = WARP_COLUMNS> struct WarpProduct {
         const auto add = [&](const Fragments &held) {
             UNROLLED (m, DOWN)
                 UNROLLED (n, ACROSS) {
-                    auto &halves = (float(&)[2][4])sums[m * ACROSS + n].lanes;
-                    multiply_add_16x8x16(halves[0], held.rows[m], held.columns[n].x,
-                                         held.columns[n].y);
-                    multiply_add_16x8x16(halves[1], held.rows[m], held.columns[n].z,
-                                         held.columns[n].w);
+                    if constexpr (TAKES_BYTES)
+                        add_fragment(whole_sums[m * ACROSS + n], held.rows[m], held.columns[n]);
+                    else
+                        add_fragment((float(&)[2][4])sums[m * ACROSS + n].lanes, held.rows[m],
+                                     held.columns[n]);
                 }
         };
         Fragments held = fetch(0);
@@ -71,6 +79,22 @@ template <int ROWS = WARP_ROWS, int COLUMNS = WARP_COLUMNS> struct WarpProduct {
             held = next;
         }
         add(held);
+    }
+
+    // For sums that started from zero. The scales lie so many columns after the bias.
+    DEVICE void scale(int bias, bool has_bias, int columns) {
+        UNROLLED (n, ACROSS)
+            UNROLLED (half, 2) {
+                const unsigned at = in_workspace(bias + 4 * column(n, 2 * half));
+                const float2 added = has_bias ? load_shared_floats(at) : float2{},
+                             factors = load_shared_floats(at + 4 * columns);
+                UNROLLED (m, DOWN)
+                    UNROLLED (i, 4) {
+                        float &sum = sums[m * ACROSS + n][4 * half + i];
+                        sum = fmaf(TAKES_BYTES ? float(whole_sums[m * ACROSS + n][half][i]) : sum,
+                                   i % 2 ? factors.y : factors.x, i % 2 ? added.y : added.x);
+                    }
+            }
     }
 
     // Both factors have rows of one pitch. Rows past the last repeat it.
