@@ -108,6 +108,10 @@ study: build
 	@$(SETUP)/python.sh test export foreign
 	@$(BIN)/python -m bench.studies $(STUDY)
 
+int8: build
+	@$(SETUP)/python.sh test export
+	@$(WITH_PACKAGE) $(BIN)/python -m bench.int8 $(STUDY)
+
 learn: build
 	@$(SETUP)/python.sh export
 	rm -f build/starting_records.sqlite

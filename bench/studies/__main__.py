@@ -3,7 +3,16 @@
 import argparse
 from pathlib import Path
 
-from bench.studies import bundles, convolutions, layers, networks, replay, starting_model, variants
+from bench.studies import (
+    bundles,
+    convolutions,
+    int8,
+    layers,
+    networks,
+    replay,
+    starting_model,
+    variants,
+)
 from bench.studies.tool import model_files
 from bench.suite.bundles import FAMILIES, ROOT, Bundle
 

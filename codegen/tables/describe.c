@@ -100,8 +100,10 @@ int step_traits(const Program *program, const Step *step, const Tiling *tiling,
         step->operand_count && buffer_of(program, &step->operands[0])->storage == STORAGE_QUANTIZED;
     return variant->traits | merge | step->has_scales * TRAIT_HAS_SCALES |
            (output->storage == STORAGE_QUANTIZED ? TRAIT_STORES_BYTES : TRAIT_STORES_FLOATS) |
-           adds_bytes * TRAIT_ADDS_BYTES | step->checks_indices * TRAIT_CHECKS_INDICES |
-           step->checks_input * TRAIT_CHECKS_INPUT |
+           (adds_bytes            ? TRAIT_ADDS_BYTES
+            : step->operand_count ? TRAIT_ADDS_FLOATS
+                                  : 0) |
+           step->checks_indices * TRAIT_CHECKS_INDICES | step->checks_input * TRAIT_CHECKS_INPUT |
            (output->kind == BUFFER_OUTPUT && output->storage == STORAGE_F16) * TRAIT_MAY_OVERFLOW;
 }
 

@@ -28,7 +28,9 @@ void count_access(Work *work, const Access *access, double unique, double touche
 }
 
 double formula_instructions(const Step *step) {
-    double instructions = 0;
+    enum { SCALING = 3, CONVERSION = 4 }; // with the loads of the scales, and on the special units
+    double instructions =
+        LANES * step->has_scales * (SCALING + CONVERSION * (step->operand_type == OPERAND_I8));
     FOR_EACH (Term, term, step->formula.terms)
         instructions += LANES * term_info(term->kind)->cost;
     return instructions;

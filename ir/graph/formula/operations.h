@@ -27,7 +27,7 @@
     X(TERM_FLOOR, 1, 2, floor(a), "floorf($0)", "floor($0)")                                       \
     X(TERM_CEIL, 1, 2, ceil(a), "ceilf($0)", "ceil($0)")                                           \
     X(TERM_ROUND, 1, 2, nearbyint(a), "rintf($0)", "rint($0)")                                     \
-    X(TERM_SATURATE, 3, 4, fmin(fmax(nearbyint(a), b), c), "saturate($0, $1, $2)", NULL)           \
+    X(TERM_SATURATE, 3, 6, fmin(fmax(nearbyint(a), b), c), "saturate($0, $1, $2)", NULL)           \
     X(TERM_TRUNCATE, 1, 2, trunc(a), "truncf($0)", "trunc($0)")                                    \
     X(TERM_ROUND_TO_HALF, 1, 2, round_to_half((float)a), "round_to_half($0)", NULL)                \
     X(TERM_ROUND_TO_BFLOAT, 1, 5, round_to_bfloat((float)a), "round_to_bfloat($0)", NULL)          \

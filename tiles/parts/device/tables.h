@@ -64,6 +64,7 @@ enum {
     TRAIT_STORES_BYTES = 512,   // quantised ones
     TRAIT_STORES_FLOATS = 1024, // or anything else
     TRAIT_ADDS_BYTES = 2048,    // its first operand is quantised
+    TRAIT_ADDS_FLOATS = 4096,   // or it has one that is not
 };
 
 // What applies a step's formula and stores the result.

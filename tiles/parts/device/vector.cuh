@@ -56,6 +56,11 @@ template <class Kernel> DEVICE bool stores_bytes(const DeviceStep &step) {
            (!(Kernel::TRAITS & TRAIT_STORES_FLOATS) || step.traits & TRAIT_STORES_BYTES);
 }
 
+template <class Kernel> DEVICE bool adds_bytes(const DeviceStep &step) { // if it adds anything
+    return Kernel::TRAITS & TRAIT_ADDS_BYTES &&
+           (!(Kernel::TRAITS & TRAIT_ADDS_FLOATS) || step.traits & TRAIT_ADDS_BYTES);
+}
+
 extern __shared__ __align__(128) float workspace[];
 
 DEVICE int quotient(int n, Divisor divisor) {

@@ -123,7 +123,7 @@ template <class Kernel, class Rows> struct GroupEpilogue {
         const bool is_wanted =
             (job.step.operand_count != 0) & (next.row >= 0) & (columns_from(job.step, column) > 0);
         const Address row = address_of_item(operand.address, next.row, operand.row_pitch);
-        if (has_trait<Kernel>(job.step, TRAIT_ADDS_BYTES)) {
+        if (adds_bytes<Kernel>(job.step)) {
             const uint2 bytes = load_8_if(is_wanted, row + column);
             residual = {bytes.x, bytes.y};
         } else if constexpr (Kernel::HAS_RESIDUALS) {
@@ -151,7 +151,7 @@ template <class Kernel, class Rows> struct GroupEpilogue {
         for (int index = threadIdx.x; (index & ~31) < count; index += Kernel::THREADS) {
             const Place own = next;
             const Vector operand =
-                has_trait<Kernel>(job.step, TRAIT_ADDS_BYTES)
+                adds_bytes<Kernel>(job.step)
                     ? from_bytes({residual.x, residual.y}, zero_point_of(job.step.operands[0]))
                     : from_halves(residual);
             if (sums.most_rows * sums.vectors.size > Kernel::THREADS) {

@@ -35,7 +35,7 @@ template <class Kernel, class Warp, bool MAY_SPLIT> struct FastEpilogue {
         rows = is_fast & (columns > 0) ? job.task.row_count - row : 0;
         has_residual = Kernel::HAS_RESIDUALS && is_fast && step.operand_count;
         has_byte_output = stores_bytes<Kernel>(step);
-        has_byte_residual = has_trait<Kernel>(step, TRAIT_ADDS_BYTES);
+        has_byte_residual = adds_bytes<Kernel>(step);
         output_pitch = step.output.row_pitch;
         residual_pitch = step.operands[0].row_pitch;
         output =
@@ -65,10 +65,15 @@ template <class Kernel, class Warp, bool MAY_SPLIT> struct FastEpilogue {
 
     DEVICE uint4 load_residual(int vector) const {
         const bool is_wanted = has_residual & exists(vector);
-        if (!has_byte_residual)
-            return load_16_if(is_wanted, place(residual, vector, residual_pitch, 2));
-        const uint2 bytes = load_8_if(is_wanted, place(residual, vector, residual_pitch, 1));
-        return {bytes.x, bytes.y};
+        const Address from = place(residual, vector, residual_pitch, has_byte_residual ? 1 : 2);
+        if constexpr (!(Kernel::TRAITS & TRAIT_ADDS_BYTES))
+            return load_16_if(is_wanted, from);
+        // No branch on the type, whose join would wait for each load in turn.
+        const uint2 low = load_8_if(is_wanted, from),
+                    high = Kernel::TRAITS & TRAIT_ADDS_FLOATS
+                               ? load_8_if(is_wanted & !has_byte_residual, from + 8)
+                               : uint2{};
+        return {low.x, low.y, high.x, high.y};
     }
 
     DEVICE Vector residual_from(const DeviceStep &step, uint4 bits) const {

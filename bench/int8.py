@@ -1,0 +1,127 @@
+"""What `--precision int8` gains in speed, and what it costs in accuracy."""
+
+import argparse
+import json
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+from numpy.typing import NDArray
+from onnxruntime import quantization
+from PIL import Image
+
+import weft_cuda
+from bench.studies.tool import BUILD, model_files
+from bench.suite.bundles import FAMILIES, Bundle
+from models.pictures import imagenet_input, photograph
+
+Feed = dict[str, NDArray[np.float32]]
+
+CALIBRATION = "astronaut.png coffee.png camera.png brick.png ihc.png clock_motion.png"
+EVALUATION = (
+    "chelsea.png rocket.jpg motorcycle_left.png coins.png grass.png gravel.png retina.jpg "
+    "hubble_deep_field.jpg"
+)
+
+
+def write_crops(photographs: str, count: int, folder: Path) -> list[Path]:
+    """Seeded squares of 40 to 100% of the shorter side, from each photograph in turn."""
+    random, names = np.random.default_rng(0), photographs.split()
+    folder.mkdir()
+    for index in range(count):
+        with Image.open(photograph(names[index % len(names)])) as picture:
+            side = int(min(picture.size) * random.uniform(0.4, 1))
+            x, y = (int(random.integers(extent - side + 1)) for extent in picture.size)
+            crop = picture.convert("RGB").crop((x, y, x + side, y + side))
+        crop.resize((224, 224), Image.Resampling.BILINEAR).save(folder / f"{index:03}.png")
+    return sorted(folder.iterdir())
+
+
+def weft(*words: str | Path) -> str:
+    return subprocess.check_output([BUILD / "bin/weft", *words], text=True)
+
+
+def compile_int8(models: list[Path], samples: Path, gpu: str, out: Path) -> None:
+    options = [f"--pixels={model.stem}=imagenet" for model in models]
+    options += ["--precision=int8", f"--samples={samples}", f"--gpu={gpu}", "--no-libraries"]
+    weft("compile", *models, *options, "-o", out)
+
+
+def print_speed(name: str, gpu: str) -> None:
+    with model_files(Bundle(name, FAMILIES[name])) as models:
+        work = models[0].parent
+        inputs = write_crops(CALIBRATION, 2, work / "samples")[:1] * len(models)
+        compile_int8(models, work / "samples", gpu, work / "out")
+        options = [f"--input={it.stem}={file}" for it, file in zip(models, inputs, strict=True)]
+        ran = json.loads(
+            weft("bench", work / "out", "--json", "--rows=none", "--device=virtual", *options)
+        )
+    [int8_us] = (row["latency_us"] for row in ran["rows"] if row["name"] == ran["emitted"])
+    print(f"{name} on the {gpu} in int8, simulated: {int8_us:.0f} us as `{ran['emitted']}`")
+
+
+def feeds_of(crops: list[Path], name: str) -> Iterator[Feed]:
+    return ({name: imagenet_input(crop, 224)} for crop in crops)
+
+
+class Reader(quantization.CalibrationDataReader):  # type: ignore[misc]
+    def __init__(self, feeds: Iterator[Feed]) -> None:
+        self.feeds = feeds
+
+    def get_next(self) -> Feed | None:
+        return next(self.feeds, None)
+
+
+def oracle_logits(model: Path, feeds: Iterator[Feed]) -> NDArray[np.float32]:
+    """With its optimiser off, since the integer kernels of some CPUs saturate."""
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    session = onnxruntime.InferenceSession(model, options)
+    return np.concatenate([session.run(None, feed)[0] for feed in feeds])
+
+
+def print_accuracy(model: Path, crop_count: int = 200) -> None:
+    """Of an ImageNet classifier, on photographs that the calibration has not seen."""
+    name = onnx.load(model).graph.input[0].name
+    with tempfile.TemporaryDirectory() as scratch:
+        work = Path(scratch)
+        samples = write_crops(CALIBRATION, 30, work / "samples")
+        crops = write_crops(EVALUATION, crop_count, work / "crops")
+        quantization.quantize_static(
+            model, work / "theirs.onnx", Reader(feeds_of(samples, name)), per_channel=True
+        )
+        compile_int8([model], work / "samples", "orin", work / "out")
+        session = weft_cuda.InferenceSession(work / "out", device="virtual")
+        logits = {
+            "Weft": np.concatenate([session.run(None, it)[0] for it in feeds_of(crops, name)]),
+            "ONNX Runtime": oracle_logits(work / "theirs.onnx", feeds_of(crops, name)),
+        }
+        exact = oracle_logits(model, feeds_of(crops, name))
+    for quantizer, own in logits.items():
+        print(
+            f"{model.stem}, quantised by {quantizer}: fp32's top class on "
+            f"{np.sum(own.argmax(1) == exact.argmax(1))} of {crop_count} crops, and an error of "
+            f"{np.linalg.norm(own - exact) / np.linalg.norm(exact):.3f}"
+        )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m bench.int8", description=__doc__)
+    studies = parser.add_subparsers(dest="study", required=True)
+    add = studies.add_parser("speed").add_argument
+    add("bundle", choices=FAMILIES)
+    add("--gpu", default="orin")
+    studies.add_parser("accuracy").add_argument("model", type=Path, help="an ONNX file")
+    options = parser.parse_args()
+    if options.study == "speed":
+        print_speed(options.bundle, options.gpu)
+    else:
+        print_accuracy(options.model)
+
+
+if __name__ == "__main__":
+    main()
