@@ -10,6 +10,7 @@
 #   make suite     run the benchmark bundles, and redraw the docs (OPTIONS="--predicted mobile")
 #   make redraw    the table and chart in docs/benchmarks.md, from the recorded results
 #   make study     techniques, layers beside CUTLASS, and more (STUDY="layers resnet50")
+#   make int8      what int8 gains and costs (STUDY="speed camera" or "accuracy MODEL.onnx")
 #   make learn     rebuild the search's starting model
 #   make energy    fit the energy model to ../shared/energy, and check it on workloads left out
 #   make sharing   one core, all cores, racing for the GPU and tokens, measured or simulated
@@ -19,6 +20,7 @@
 #   make models    export MODELS="resnet50 lraspp" to build/models
 #   make conformance  every ONNX node test, through `weft compile` and `weft run`
 #   make zoo       trained encoders and 28 architectures against ONNX Runtime (MODELS="vit swin")
+#   make detectors Ultralytics' and torchvision's whole detectors against ONNX Runtime
 #   make operators the table in docs/operators.md, from the source
 #   make install   into PREFIX (/usr/local)
 #   make deb       a package in build/deb; `make wheel` makes one in build/wheel
@@ -38,8 +40,8 @@ READERS_TESTS := tests/reference/test_import.py tests/deploy/test_manifest.py \
     $(patsubst %,tests/commands/test_%.py,compile files pictures run usage)
 C_FILES = $(shell $(SETUP)/sources.sh '*.c' '*.h' '*.cu' '*.cuh')
 
-.PHONY: energy sharing video build demo quick test lint format bench suite redraw gpu-kit gpu-check gpu-fold models conformance zoo operators install clean
-.PHONY: exhaustive study learn deb wheel check-packages fuzz screenshot
+.PHONY: energy sharing video build demo quick test lint format bench suite redraw gpu-kit gpu-check gpu-fold models conformance zoo detectors operators install clean
+.PHONY: exhaustive study int8 learn deb wheel check-packages fuzz screenshot
 .NOTPARALLEL:
 
 build:
@@ -167,6 +169,11 @@ zoo: build
 	@$(BIN)/python -m models.zoo $(MODELS)
 	@$(BIN)/python -m tests.bundles.zoo $(MODELS)
 	$(if $(MODELS),,$(BIN)/pytest tests/bundles/check_published.py)
+
+detectors: build
+	@$(SETUP)/python.sh test zoo
+	@$(BIN)/python -m models.zoo.detectors ../shared/photos/astronaut.png $(MODELS)
+	@$(BIN)/python -m tests.bundles.detectors $(MODELS)
 
 install: build
 	cmake --install build/release --prefix "$(PREFIX)"

@@ -63,7 +63,8 @@ def operator_table():
 
 @cache
 def listed_operators():
-    rows = [line.split("|")[2] for line in operator_table().splitlines()[2:]]
+    """Those of the standard."""
+    rows = [line.split("|")[2] for line in operator_table().splitlines()[2:] if "'s |" not in line]
     return set(re.findall(r"\b[A-Z]\w+", " ".join(rows)))
 
 

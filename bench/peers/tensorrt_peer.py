@@ -25,6 +25,9 @@ def _build(model: Model) -> Any:
     )
     if not parser.parse(onnx):
         raise RuntimeError(f"{model.onnx.name}: {parser.get_error(0)}")
+    is_quantized = any(layer.type == trt.LayerType.DEQUANTIZE for layer in network)
+    if is_quantized and PICKS_PRECISION:
+        config.set_flag(trt.BuilderFlag.INT8)
     for declared in map(network.get_input, range(network.num_inputs)):
         declared.shape = model.inputs[declared.name].shape
     plan = builder.build_serialized_network(network, config)

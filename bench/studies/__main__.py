@@ -6,7 +6,6 @@ from pathlib import Path
 from bench.studies import (
     bundles,
     convolutions,
-    int8,
     layers,
     networks,
     replay,

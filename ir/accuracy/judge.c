@@ -7,6 +7,8 @@
 
 #include <math.h>
 
+#define PIXEL_TOLERANCE 0.25
+
 // On noise, the tolerance is a few times what rounding does to the reference. An ill-conditioned
 // input feels the rounding of the weights too, which an activation that needs more bits does not.
 #define BEYOND_ROUNDINGS 2.5
@@ -54,10 +56,14 @@ Status judge_create(const Graph *graph, const void *const *inputs, Standard stan
     TRY(run_trial(graph, inputs, NULL, NULL, arena, &outputs));
     inputs = arena_copy(arena, inputs, (size_t)graph->inputs.count * sizeof *inputs);
     *out_judge = NEW(arena, Judge, 1);
-    double tolerance = standard.tolerance;
-    Subject subject = {
-        graph,   inputs,    find_traits(graph, inputs, arena),
-        outputs, tolerance, standard.is_noise ? loosest_on_noise(graph, tolerance) : tolerance};
+    double tolerance = standard.tolerance * (1 - standard.margin);
+    Subject subject = {graph,
+                       inputs,
+                       find_traits(graph, inputs, arena),
+                       outputs,
+                       tolerance,
+                       standard.is_noise ? loosest_on_noise(graph, tolerance) : tolerance,
+                       PIXEL_TOLERANCE * (1 - standard.margin)};
     **out_judge = (Judge){subject, .arena = arena};
     return OK;
 }
@@ -257,7 +263,7 @@ Status judge_result(Judge *judge, int output, const void *result, Arena *arena,
                              reference,
                              traits,
                              output_kind(traits, reference),
-                             .allowance.tolerance = subject->tolerance,
+                             .allowance = {subject->tolerance, subject->pixel_tolerance},
                              .scratch = &scratch};
     comparison.result.data = (void *)result;
     Status status = reach_verdict(&comparison);

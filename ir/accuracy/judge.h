@@ -25,6 +25,7 @@ typedef struct {
     // The inputs are noise, on which a trained model can be far worse conditioned than on its data.
     // The tolerance then grows with what rounding does to the reference of a deep model.
     bool is_noise;
+    double margin; // the share of the tolerance, and of a coordinate's, that must be left unused
 } Standard;
 
 typedef struct {

@@ -2,7 +2,6 @@
 
 #include <math.h>
 
-#define PIXEL_TOLERANCE 0.25
 #define SHARE_A_STEP_OFF 0.02
 
 // Positions that span less are fractions of a picture or cells, and more are no picture's.
@@ -103,14 +102,21 @@ static void measure_whole_channels(const Tensor *result, const Tensor *answer, i
     arena_free(&scratch);
 }
 
+// Among thousands of coordinates, some hardly move in a few trials by chance. Their neighbours
+// have the same scale, and make a larger sample.
+static double spread_around(const float *spreads, int64_t index, int64_t count) {
+    return fmaxf(spreads[index],
+                 fmaxf(spreads[index - (index > 0)], spreads[index + (index + 1 < count)]));
+}
+
 static void measure_pixels(const Tensor *result, const Tensor *answer, const Allowance *allowance,
                            Arena *arena, Verdict *verdict) {
     double worst = 0, worst_pixels = 0, worst_limit = 0;
     for (int64_t i = 0, count = shape_elements(&answer->shape); i < count; i++) {
         double value = tensor_element(answer, i), limit = BEYOND_TRIALS * allowance->pixels;
         if (allowance->spreads)
-            limit = fmin(limit, BEYOND_OWN_TRIALS * allowance->spreads[i]);
-        limit = fmax(limit, PIXEL_TOLERANCE);
+            limit = fmin(limit, BEYOND_OWN_TRIALS * spread_around(allowance->spreads, i, count));
+        limit = fmax(limit, allowance->pixel_tolerance);
         double pixels = fabs(tensor_element(result, i) - value);
         if (fabs(value) <= MOST_PIXELS && pixels / limit > worst) {
             worst = pixels / limit;

@@ -5,9 +5,9 @@
 #include "ir/accuracy/norm.h"
 #include "ir/accuracy/traits.h"
 
-// All but the tolerance start at zero, and grow with what further runs of the reference show.
+// All but the tolerances start at zero, and grow with what further runs of the reference show.
 typedef struct {
-    double tolerance;
+    double tolerance, pixel_tolerance;
     Floor floor;
     double pixels;        // that the network's own rounding moves a coordinate by, at most
     const float *spreads; // and each coordinate, where that is known

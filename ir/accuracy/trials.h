@@ -12,6 +12,7 @@ typedef struct {
     const Tensor *outputs; // the reference's, in the graph's order
     double tolerance;
     double loosest; // that the tolerance may grow to, however ill-conditioned the inputs
+    double pixel_tolerance;
 } Subject;
 
 // Runs one node in the place of reference_step().

@@ -89,6 +89,14 @@ int build_number(Builder *b, ElementType type, double value) {
     return build_constant(b, type, (Shape){0}, &(int64_t){integer_from_float(value)});
 }
 
+int build_real(Builder *b, double value) {
+    return build_number(b, TYPE_F32, value);
+}
+
+int build_whole(Builder *b, int64_t value) {
+    return build_constant(b, TYPE_I64, (Shape){0}, &value);
+}
+
 int build_list(Builder *b, const int64_t *values, int count) {
     return build_constant(b, TYPE_I64, (Shape){1, {count}}, values);
 }

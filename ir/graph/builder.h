@@ -42,6 +42,8 @@ void build_output(Builder *b, int output, int tensor);
 
 int build_constant(Builder *b, ElementType type, Shape shape, const void *elements); // copies them
 int build_number(Builder *b, ElementType type, double value);
+int build_real(Builder *b, double value);   // a float32
+int build_whole(Builder *b, int64_t value); // an int64
 int build_list(Builder *b, const int64_t *values, int count);
 
 // 0, 1, 2... as int64, with `trailing_axes` more axes of size 1.

@@ -57,7 +57,7 @@ static void spread_forwards(const Graph *graph, const Node *node, Arena *arena, 
     Call call = call_of(graph, node, arena);
     bool is_wide = node->precision != PRECISION_FP16 || (op->widens && op->widens(&call)) ||
                    (!op->reads_halves && constant_beyond_halves(&call));
-    bool is_from_image = op->reads_image, follows_padding = node_is(node, "Suppress");
+    bool is_from_image = op->reads_image;
     int rank = call_output(&call, 0)->shape.rank;
     for (int i = 0; i < node->inputs.count; i++) {
         const Tensor *input = call_input(&call, i);
@@ -65,15 +65,13 @@ static void spread_forwards(const Graph *graph, const Node *node, Arena *arena, 
             continue;
         const Format *format = &formats[node->inputs.items[i]];
         is_wide |= format->storage != STORAGE_F16 && passes_width_on(node, i, input->type);
-        follows_padding |= format->follows_padding;
         is_from_image |= format->is_from_image && !op->is_reshape && !op->reorders_axes &&
                          input->shape.rank == rank;
     }
     FOR_EACH (int, output, node->outputs)
         if (*output != NO_TENSOR)
-            formats[*output] =
-                (Format){storage_for(graph->tensors.items[*output].type, is_wide),
-                         .is_from_image = is_from_image, .follows_padding = follows_padding};
+            formats[*output] = (Format){storage_for(graph->tensors.items[*output].type, is_wide),
+                                        .is_from_image = is_from_image};
 }
 
 Format *choose_formats(const Graph *graph, Arena *arena) {

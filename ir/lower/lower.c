@@ -79,7 +79,6 @@ static Status lower_node(Lowering *lowering, const Node *node, const Chain *chai
     lowering->precision = node->precision;
     lowering->is_double = call_input(&call, 0)->type == TYPE_F64;
     lowering->takes_bytes = reads_stored_bytes(lowering, &call);
-    lowering->follows_padding = lowering->formats[node->outputs.items[0]].follows_padding;
     Status status = node->op->lower ? node->op->lower(lowering, &call) : OK;
     // An anchor that turned out to be a view has left its chain behind.
     if (!failed(status) && !failed(lowering->refusal) && lowering->chain)

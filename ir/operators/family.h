@@ -15,5 +15,7 @@ extern const Operator activation_operators[], aggregate_operators[], arithmetic_
     indexing_operators[], inner_quantization_operators[], inner_selection_operators[],
     mask_operators[], matrix_operators[], normalization_operators[], pooling_operators[],
     quantization_operators[], range_check_operators[], recurrent_operators[], reduction_operators[],
-    reshape_operators[], resize_operators[], runtime_quantization_operators[], scatter_operators[],
-    selection_operators[], slice_operators[], softmax_operators[], transpose_operators[];
+    reshape_operators[], region_operators[], resize_operators[], runtime_fusion_operators[],
+    signal_operators[], tensorrt_operators[], unpooling_operators[],
+    runtime_quantization_operators[], scatter_operators[], selection_operators[], slice_operators[],
+    softmax_operators[], transpose_operators[];

@@ -126,11 +126,10 @@ typedef struct {
     float overlap_limit, score_limit; // SUPPRESS
     int indexed_axis;                 // SCATTER
     bool has_64_bit_lanes;
-    bool has_scales;     // MATMUL and DEPTHWISE: `bias` walks on to a factor for each column's sum
-    bool hides_nan;      // its formula may make a number of one
-    bool has_gaps;       // MATMUL: some weights are zeros that stand for no term of the model's
-    bool checks_indices; // GATHER and SCATTER: one that is out of range fails the run
-    bool checks_input;   // an overflow here means that an input is outside its trusted range
+    bool has_scales;   // MATMUL and DEPTHWISE: `bias` walks on to a factor for each column's sum
+    bool hides_nan;    // its formula may make a number of one
+    bool has_gaps;     // MATMUL: some weights are zeros that stand for no term of the model's
+    bool checks_input; // an overflow here means that an input is outside its trusted range
 } Step;
 
 // A step that reads nothing yet.

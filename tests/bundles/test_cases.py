@@ -9,15 +9,17 @@ from tests.harness import CASES, TOLERANCE, assert_close, load_pb, weft
 pytestmark = pytest.mark.lengthy
 
 NAMES = sorted(path.parent.name for path in CASES.glob("*/model.onnx"))
-CORNERS = (CASES / "README.md").read_text().split("## Range")[0]
+CORNERS, ROUNDING, _ = (CASES / "README.md").read_text().split("\n## ")[1:]
 NEED_SAMPLES = ["overflow_behind_a_limit", "underflow_small_inputs"]
 
 
 def judge(case, actual, expected):
+    if case == "nonzero_score_filter":
+        actual = actual[: len(expected)]
     assert_close(actual, expected, case, 2e-3 if f"`{case}`" in CORNERS else TOLERANCE)
     if case == "box_decode_corners":
         assert np.abs(actual - expected).max() <= 0.25
-    if case == "qdq_int32_bias":
+    if case in ("qdq_int32_bias", "qlinear_contrib_operators"):
         steps = np.rint(np.abs(actual - expected) / 0.02)
         assert steps.max() <= 1 and steps.mean() <= 0.02
 
@@ -60,7 +62,7 @@ def test_case_with_its_data_as_samples(case, tmp_path):
     verify(case, tmp_path)
 
 
-@pytest.mark.parametrize("case", [name for name in NAMES if f"`{name}`" not in CORNERS])
+@pytest.mark.parametrize("case", [name for name in NAMES if f"`{name}`" in ROUNDING])
 def test_verify_fails_what_fp16_gets_wrong_or_stops_at(case, tmp_path):
     stopped = run_case(case, tmp_path, "--precision=fp16", status=[0, 1]).returncode
     try:

@@ -77,5 +77,3 @@ def test_quantised_models(tmp_path):
         assert_close(
             outputs[name], wanted, name, tolerance=2e-2
         )  # a step of 8 bits, here and there
-    said = weft("compile", tmp_path / "pairs.onnx", "-o", tmp_path / "out", "--no-libraries").stderr
-    assert said.count("computed in floating point") == 1

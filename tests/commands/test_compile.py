@@ -191,7 +191,8 @@ def test_inspecting_a_model_and_a_bundle(tiny_bundle, tmp_path):
         "(float[1,2,H,W] x) => (float[1,1,H,W] y) <float[1,2,1,1] w = {1, 2}>",
         "c = Conv(x, w) r = Relu(c) y = Relu(r)",
     )
-    assert "--shape open:x=" in refusal("inspect", model)
+    outline = weft("inspect", model)
+    assert "--shape open:x=" in outline.stderr and "as stored" in outline.stdout
     text = " ".join(weft("inspect", model, "--shape", "open=1x2x5x7").stdout.split())
     assert "input x float32 1x2x5x7 output y float32 1x1x5x7" in text
     assert "Relu 2 Conv 1 2 weights in 1 tensor" in text

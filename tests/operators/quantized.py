@@ -75,7 +75,7 @@ def layer_by_layer(model, values, outputs):
     return helper.make_model(graph, opset_imports=model.opset_import, ir_version=10), inputs
 
 
-def check_each_layer(path, feed, folder, *options, at_a_time=40):
+def check_each_layer(path, feed, folder, *options, at_a_time=100):
     """Returns the least share of a layer's elements that are exact."""
     model = onnx.load(path)
     values = every_tensor(model, feed)

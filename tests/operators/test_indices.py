@@ -122,15 +122,6 @@ def test_suppression_fills_its_bound_and_counts(tmp_path):
     weft("verify", tmp_path / "out")
 
 
-@pytest.mark.parametrize(
-    "tail", [node("ReduceMax", "kept"), node("Shape", "kept"), node("Gather", "kept zero")]
-)
-def test_what_would_see_the_padding_is_refused(tail, tmp_path):
-    onnx.save(detector([tail], "y")[0], tmp_path / "m.onnx")
-    message = refusal("compile", tmp_path / "m.onnx", "-o", tmp_path / "out")
-    assert "how many boxes" in message and "--cut m:kept" in message
-
-
 def test_indices_are_not_trusted(tmp_path):
     model = save_model(
         tmp_path / "m.onnx", "(float[4,8] x, int64[3] i) => (float[3,8] y)", "y = Gather(x, i)"

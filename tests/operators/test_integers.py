@@ -7,8 +7,11 @@ import numpy as np
 import onnx
 import pytest
 
-from tests.harness import launch, oracle, refusal, relative_error, some_of, weft
-from tests.operators.quantized import check_each_layer, quantize
+from bench.studies.tool import model_files
+from bench.suite.bundles import Bundle
+from models.pictures import CREDITS, imagenet_input, photograph
+from tests.harness import ROOT, launch, oracle, refusal, relative_error, some_of, weft
+from tests.operators.quantized import FORMATS, check_each_layer, quantize
 from tests.reference.harness import make_model, node, noise
 
 pytestmark = pytest.mark.lengthy
@@ -119,6 +122,25 @@ def test_a_searched_plan_passes_verify(plan, gpu, qdq, tmp_path):
     schedule = check_whole(qdq, tmp_path, plan=plan, gpu=gpu)
     assert ("bottleneck" in schedule) == (plan == "separate")
     weft("verify", tmp_path / "out")
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("form", FORMATS)
+@pytest.mark.parametrize("name", ["resnet50", "mobilenet_v2", "yolox_nano"])
+def test_each_layer_of_a_real_model_is_within_a_step(name, form, require, tmp_path):
+    if name == "yolox_nano":
+        path = ROOT.parent / "shared/models/yolox_nano.onnx"
+        require(path.exists(), "../shared")
+        model = onnx.version_converter.convert_version(onnx.load(path), 13)
+    else:
+        with model_files(Bundle(name, (name,))) as [path]:
+            model = onnx.load(path)
+    given = model.graph.input[0]
+    size = given.type.tensor_type.shape.dim[-1].dim_value
+    pictures = [imagenet_input(photograph(it), size) for it in CREDITS]
+    feeds = [{given.name: 58 * it + 116 if name == "yolox_nano" else it} for it in pictures]
+    path = quantize(model, tmp_path / "whole.onnx", feeds[1:], form)
+    print(f"at least {check_each_layer(path, feeds[0], tmp_path, '--gpu=l4'):.3%} are exact")
 
 
 def test_weights_beyond_int8_fall_back(tmp_path):

@@ -65,12 +65,20 @@ def run_onnxruntime(model, inputs):
     return [outputs[declared.name] for declared in model.graph.output]
 
 
+def real_rows(padded, shape, counts):
+    """Cuts each axis that one of the added outputs counts."""
+    cuts = (slice(length if length in counts else None) for length in shape)
+    return padded[tuple(cuts)] if padded.ndim == len(shape) and shape else padded
+
+
 def assert_outputs(result, model, expected, tolerance=1e-5):
     """Each element must be within `tolerance` of the output's largest finite magnitude."""
     for tensors in (result.imported, result.optimised):
-        assert [tensor.name for tensor in tensors] == [out.name for out in model.graph.output]
-        for tensor, wanted in zip(tensors, map(np.asarray, expected), strict=True):
-            actual = numpy_helper.to_array(tensor)
+        names = [out.name for out in model.graph.output]
+        assert [tensor.name for tensor in tensors[: len(names)]] == names
+        counts = [numpy_helper.to_array(tensor).item() for tensor in tensors[len(names) :]]
+        for tensor, wanted in zip(tensors[: len(names)], map(np.asarray, expected), strict=True):
+            actual = real_rows(numpy_helper.to_array(tensor), wanted.shape, counts)
             assert (actual.dtype, actual.shape) == (wanted.dtype, wanted.shape), tensor.name
             if wanted.dtype.kind in "biu":
                 np.testing.assert_array_equal(actual, wanted, err_msg=tensor.name)

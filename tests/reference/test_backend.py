@@ -8,7 +8,7 @@ import pytest
 from onnx import numpy_helper
 
 from tests.harness import ROOT, listed_operators, operator_table
-from tests.operators.node_suite import all_cases, check_output
+from tests.operators.node_suite import all_cases
 from tests.reference.harness import Refused, assert_outputs, run
 
 
@@ -28,10 +28,6 @@ def run_with_constants(case, folder):
 
 def check(case, folder):
     result, expected = run_with_constants(case, folder), list(case.outputs.values())
-    if case.operator == "NonMaxSuppression":
-        rows, count = map(numpy_helper.to_array, result.optimised)
-        assert count == len(expected[0])
-        return check_output(case, rows, expected[0])
     is_narrow = np.asarray(expected[0]).dtype.itemsize == 2
     # Some of the expected values are written to four digits.
     return assert_outputs(result, case.model, expected, 1e-2 if is_narrow else 3e-4)

@@ -75,7 +75,7 @@ def test_missing_operators_are_listed_together(tmp_path):
         ([node("Neg", "x", "z")], 'nothing defines the output "y"'),
         ([node("Neg", "x"), node("Abs", "x")], '"y" is defined twice'),
         ([node("Neg", "x", name="a\0b")], "NUL byte"),
-        ([node("MaxPool", "x", "z y")], 'uses its output 2, "y"'),
+        ([node("Relu", "x", "z y")], 'uses its output 2, "y"'),
         ([node("Relu", "x", slope=2)], 'attribute "slope" is not supported'),
         ([node("Cast", "x", "i", to=7), node("Reshape", "x i")], '"i" is computed at run time'),
     ],

@@ -69,10 +69,10 @@ def test_the_branch_not_taken_may_hold_anything(tmp_path):
     assert run(model, [X], tmp_path).operators == ["Abs", "Add"]
 
 
-def test_if_on_the_data_suggests_a_cut(tmp_path):
-    condition = "m = ReduceMax<keepdims = 0>(x) c = Cast<to = 9>(m) late = Abs(x)"
-    with pytest.raises(Refused, match="computed at run time.*--cut model:c --cut model:late"):
-        run(parsed(f"{condition} {BRANCHES % 'Neg'}"), [X], tmp_path)
+@pytest.mark.parametrize("limit", [-9.0, 9.0])
+def test_if_on_the_data(limit, tmp_path):
+    condition = f"m = ReduceMax<keepdims = 0>(x) l = Constant<value_float = {limit}>()"
+    check(parsed(f"{condition} c = Less(m, l) late = Abs(x) {BRANCHES % 'Neg'}"), tmp_path)
 
 
 def doubling(levels):

@@ -235,7 +235,7 @@ const Command compile_command = {
             MODEL_OPTIONS,
             {.name = "--samples",
              .value = "FOLDER",
-             .help = "real inputs for --precision auto, as for verify --inputs"},
+             .help = "real inputs for auto and int8, as for verify --inputs"},
             {.name = "--pixels",
              .value = "MODEL:INPUT=SCALING",
              .repeats = true,

@@ -4,6 +4,7 @@
 #include "compiler/cli/folder/report.h"
 #include "compiler/cli/manifest/model_sources.h"
 #include "compiler/cli/session/session.h"
+#include "compiler/frontend/import/outline.h"
 #include "ir/graph/operator.h"
 #include "support/core/text.h"
 #include "support/terminal/console.h"
@@ -37,21 +38,21 @@ static int commonest_first(const void *left, const void *right) {
     return a->count != b->count ? b->count - a->count : strcmp(a->name, b->name);
 }
 
-static void print_operators(const Graph *graph, Arena *arena) {
-    OperatorCount *counts = NEW(arena, OperatorCount, graph->nodes.count + 1);
+static void print_operators(const char *const *names, int count, const char *when, Arena *arena) {
+    OperatorCount *counts = NEW(arena, OperatorCount, count + 1);
     size_t kinds = 0;
-    FOR_EACH (Node, node, graph->nodes) {
+    for (int i = 0; i < count; i++) {
         OperatorCount *row = counts;
-        while (row->name && strcmp(row->name, node->op->name))
+        while (row->name && strcmp(row->name, names[i]))
             row++;
         kinds += !row->name;
-        *row = (OperatorCount){node->op->name, row->count + 1};
+        *row = (OperatorCount){names[i], row->count + 1};
     }
     qsort(counts, kinds, sizeof *counts, commonest_first);
-    printf("\n%s, once constants are folded:\n", counted(arena, graph->nodes.count, "operator"));
+    printf("\n%s, %s:\n", counted(arena, count, "operator"), when);
     Table table = {.arena = arena, .alignment = "lr"};
     for (size_t i = 0; i < kinds; i++) {
-        table_cell(&table, "%s", counts[i].name);
+        table_cell(&table, "%s", shown(arena, counts[i].name));
         table_cell(&table, "%d", counts[i].count);
     }
     table_print(&table);
@@ -77,12 +78,37 @@ static void print_weights(const Graph *graph, Arena *arena) {
            readable_bytes(arena, (size_t)element_count * sizeof(uint16_t)));
 }
 
+// The refusal says which --shape to give, so here it is advice and no failure.
+static Status outline_if_open(const ModelSource *source, Status refusal, Arena *arena) {
+    Outline outline;
+    Status status = import_outline(source, arena, &outline);
+    bool is_open = !failed(status) && outline.lacks_shape;
+    status_free(status);
+    if (!is_open)
+        return refusal;
+    printf("Model %s\n", shown(arena, source->name));
+    Table table = {.arena = arena, .alignment = "llll"};
+    FOR_EACH (const Declaration, tensor, outline.tensors) {
+        table_cell(&table, "%s", tensor->role);
+        table_cell(&table, "%s", shown(arena, tensor->name));
+        table_cell(&table, "%s", tensor->type);
+        table_cell(&table, "%s", shown(arena, tensor->shape));
+    }
+    table_print(&table);
+    print_operators(outline.operators.items, outline.operators.count, "as stored", arena);
+    say_note("%s", refusal.message);
+    status_free(refusal);
+    return OK;
+}
+
 static Status inspect_model(Arguments *arguments, Arena *arena) {
     ModelSources models;
     Notices notices = {0};
     Graph graph;
     TRY(model_sources_parse(arguments, arena, &models));
-    TRY(import_model(models.items, arena, &notices, &graph));
+    Status status = import_model(models.items, arena, &notices, &graph);
+    if (failed(status))
+        return outline_if_open(models.items, status, arena);
     FOR_EACH (const char *, notice, notices)
         say_note("%s", *notice);
 
@@ -91,7 +117,10 @@ static Status inspect_model(Arguments *arguments, Arena *arena) {
     add_graph_rows(&table, "input", &graph, graph.inputs);
     add_graph_rows(&table, "output", &graph, graph.outputs);
     table_print(&table);
-    print_operators(&graph, arena);
+    const char **names = NEW(arena, const char *, graph.nodes.count);
+    for (int i = 0; i < graph.nodes.count; i++)
+        names[i] = graph.nodes.items[i].op->name;
+    print_operators(names, graph.nodes.count, "once constants are folded", arena);
     print_weights(&graph, arena);
     return OK;
 }

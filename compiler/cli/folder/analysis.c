@@ -38,10 +38,11 @@ static json_t *pack_step(const Program *program, const Schedule *schedule, int i
     const Step *step = &program->steps.items[index];
     const Tiling *tiling = &schedule->tilings[index];
     const Tile *tile = &tiling->tile;
-    return json_pack("{so si ss s[III] s[ii] s[iii] si si si si si sf sf}",
+    return json_pack("{so si ss sb s[III] s[ii] s[iii] si si si si si sf sf}",
         "name", pack_name(step->name, arena),
         "model", step->model,
         "kind", step_word(step),
+        "is_int8", step->operand_type == OPERAND_I8,
         "size", (json_int_t)step_rows(step), (json_int_t)step->extent[COLUMN_AXIS],
                 (json_int_t)step_depth(step),
         "tile", tile->rows, tile->columns,

@@ -12,7 +12,7 @@
      .help = "make these tensors the model's outputs"},                                            \
     {.name = "--bind", .value = "MODEL:INPUT=FILE", .repeats = true,                               \
      .help = "fix an input's value, for one that decides a shape"},                                \
-    {.name = "--precision", .value = "[MODEL[:NODE]=]auto|fp16|tf32|fp32", .repeats = true,             \
+    {.name = "--precision", .value = "[MODEL[:NODE]=]auto|int8|fp16|tf32|fp32", .repeats = true,             \
      .help = "default auto: fp16 wherever that gives the answer"}
 // clang-format on
 

@@ -50,7 +50,7 @@ static void list_if_computed(Frontier *frontier, const char *name) {
 }
 
 const char *import_suggest_cut(const Importer *importer, const Onnx__NodeProto *refused) {
-    enum { MOST_SUGGESTED = 12 };
+    enum { MOST_SUGGESTED = 64 };
     const Onnx__GraphProto *onnx = importer->onnx;
     Arena *scratch = importer->scratch;
     Frontier frontier = {importer, refused, NEW(scratch, Fate, onnx->n_node),

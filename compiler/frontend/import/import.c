@@ -46,8 +46,7 @@ static Status import_graph(Importer *importer, const Onnx__ModelProto *model) {
         TRY(import_tensor(importer, onnx->output[i]->name, &tensor));
         PUSH(importer->graph->arena, &importer->graph->outputs, tensor);
     }
-    FOR_EACH (const int, count, importer->whole->counts)
-        PUSH(importer->graph->arena, &importer->graph->outputs, *count);
+    TRY(add_count_outputs(importer));
     for (int i = 0; i < importer->source->node_precisions.count; i++)
         if (!importer->whole->pattern_has_matched[i])
             return FAIL(

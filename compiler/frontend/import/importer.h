@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compiler/frontend/import/import.h"
+#include "compiler/frontend/import/lengths/lengths.h"
 #include "compiler/frontend/import/protobuf/functions.h"
 #include "compiler/frontend/import/wiring.h"
 
@@ -9,11 +10,10 @@
 typedef struct {
     Functions functions;
     bool *pattern_has_matched; // by the source's node precisions
-    Ints counts;               // of NonMaxSuppression nodes, which become outputs
+    Lengths lengths;
 } Whole;
 
 // There is one for the model's graph, and one for each branch or function that is read inside it.
-typedef struct Importer Importer;
 struct Importer {
     const ModelSource *source;
     const Onnx__GraphProto *onnx;
@@ -49,11 +49,26 @@ MUST_CHECK Status import_inputs(Importer *importer);
 // All the needed nodes, in order.
 MUST_CHECK Status import_nodes(Importer *importer);
 
-// An If, or a call of a function: the nodes inside take its place.
+// The nodes inside an If, a Loop, a Scan or a function take its place.
+MUST_CHECK Status import_loop(Importer *importer, const Onnx__NodeProto *stored, const Node *node);
+MUST_CHECK Status import_scan(Importer *importer, const Onnx__NodeProto *stored, const Node *node);
 MUST_CHECK Status import_branch(Importer *importer, const Onnx__NodeProto *stored,
                                 const Node *node);
 MUST_CHECK Status import_call(Importer *importer, const Onnx__NodeProto *stored, const Node *node,
                               const Function *function);
+
+// For those: imports the graph that is that attribute of the caller, on these inputs. Its nodes'
+// names start with `prefix`.
+MUST_CHECK Status import_body(Importer *outer, const Onnx__NodeProto *caller, const char *attribute,
+                              const Node *node, const char *prefix, Ints inputs, Ints *out_outputs);
+
+// Makes the tensors the caller's outputs.
+MUST_CHECK Status import_hand_out(Importer *outer, const Onnx__NodeProto *caller, const Node *node,
+                                  Ints tensors);
+
+// As import_resolve(), by its name.
+const Onnx__AttributeProto *import_attribute(const Importer *importer,
+                                             const Onnx__NodeProto *stored, const char *name);
 
 // What a node's attribute stands for, which in a function may be the caller's; NULL if nothing.
 const Onnx__AttributeProto *import_resolve(const Importer *importer,
@@ -69,9 +84,6 @@ MUST_CHECK Status import_tensor(Importer *importer, const char *name, int *out_t
 MUST_CHECK Status import_refuse_unknown(const Importer *importer, const Onnx__NodeProto *stored,
                                         const Node *node, int tensor);
 
-// After a node has been added: lets through only what is still right with rows of padding.
-MUST_CHECK Status import_follow_bounds(Importer *importer, const Onnx__NodeProto *stored,
-                                       const Node *node);
-MUST_CHECK Status import_suppression(Importer *importer, const Onnx__NodeProto *stored, Node node);
+const char *import_way_to_cut(const Importer *importer, const Onnx__NodeProto *stored);
 
 bool is_standard_domain(const char *domain);

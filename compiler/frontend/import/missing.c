@@ -40,6 +40,9 @@ const Operator *operator_of(const Onnx__NodeProto *node, Arena *scratch) {
     const char *name = or_empty(node->op_type);
     if (strchr(name, '.'))
         return NULL;
+    if (strlen(name) > 4 &&
+        !strcmp(name + strlen(name) - 4, "_TRT")) // exporters differ on its domain
+        return operator_find(name);
     return operator_find(is_standard_domain(node->domain)
                              ? name
                              : arena_printf(scratch, "%s.%s", node->domain, name));

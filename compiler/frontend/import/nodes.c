@@ -179,18 +179,13 @@ static Status import_node(Importer *importer, const Onnx__NodeProto *stored) {
     node.op = operator_of(stored, importer->scratch);
     if (node_is(&node, "If"))
         return import_branch(importer, stored, &node);
-
-    for (int i = 0; i < node.inputs.count && i < node.op->max_inputs; i++) {
-        int input = node.inputs.items[i];
-        if (operator_needs_constant(node.op, i) && input != NO_TENSOR &&
-            !graph->tensors.items[input].data)
-            return import_refuse_unknown(importer, stored, &node, input);
-    }
+    if (node_is(&node, "Loop"))
+        return import_loop(importer, stored, &node);
+    if (node_is(&node, "Scan"))
+        return import_scan(importer, stored, &node);
     TRY(read_attributes(importer, stored, &node));
     add_outputs(importer, stored, &node);
-    TRY(node_is(&node, "NonMaxSuppression") ? import_suppression(importer, stored, node)
-                                            : graph_add_node(graph, node));
-    return import_follow_bounds(importer, stored, &node);
+    return add_node_with_lengths(importer, stored, node);
 }
 
 Status import_nodes(Importer *importer) {

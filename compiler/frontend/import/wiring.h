@@ -13,8 +13,7 @@ typedef struct {
     Origin origin;
     int index; // in the ONNX graph's list of that kind
     bool is_needed;
-    int tensor;           // in our graph, once it is there; else NO_TENSOR
-    int64_t bounded_rows; // if it comes of a NonMaxSuppression, how many rows that has room for
+    int tensor; // in our graph, once it is there; else NO_TENSOR
 } Definition;
 
 typedef ARRAY(const char *) Names;

@@ -6,8 +6,8 @@
 
 #include <math.h>
 
-// Half of the tolerance, since other inputs will fare somewhat worse than these.
-#define TRIAL_TOLERANCE 5e-3
+// Other inputs will fare somewhat worse than these.
+#define TRIAL_MARGIN 0.5
 
 // A small model gets many draws: with few outputs, one draw says little about the next.
 #define SECONDS_FOR_DRAWS 0.02
@@ -66,9 +66,9 @@ static bool is_deep_and_seeded(const Trials *trials) {
 }
 
 static Status judge_trial(const Trials *trials, Arena *arena, Trial *trial) {
-    bool is_noise = is_deep_and_seeded(trials);
-    return judge_create(trials->graph, trial->inputs, (Standard){TRIAL_TOLERANCE, is_noise}, arena,
-                        &trial->judge);
+    Standard standard = {precision_tolerance(PRECISION_FP16), is_deep_and_seeded(trials),
+                         TRIAL_MARGIN};
+    return judge_create(trials->graph, trial->inputs, standard, arena, &trial->judge);
 }
 
 // Inputs for which the model has no answer, such as a bad index, make no trial.

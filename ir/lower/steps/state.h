@@ -25,7 +25,6 @@ typedef struct {
     bool is_wanted_as_image; // a convolution or pooling reads it
     bool is_from_image;      // it has the axes of one that a convolution or pooling made
     bool is_only_an_output;  // so it is written straight there, in the output's type
-    bool follows_padding;    // it depends on rows past a count, whose indices mean nothing
     bool is_quantized;       // a byte could store it, whether or not one does
     int zero_point;          // of that byte
 } Format;
@@ -55,7 +54,6 @@ struct Lowering {
     Precision precision;   // of that node
     bool is_double;        // it works on float64
     bool takes_bytes;      // it reads its first input as quantised bytes
-    bool follows_padding;  // as its output does
     bool checks_input;     // it is a CheckRange
     const Chain *chain;    // to be fused after that node; NULL once it has been
     const Node *scaling;   // a Mul of that chain which the node has applied itself, or NULL

@@ -63,7 +63,6 @@ void add_gather(Lowering *lowering, Result result, View input, Walk walk, View i
         return;
     step.indices = view_access(arranged_indices);
     set_walk(&step.input, walk);
-    step.checks_indices = !lowering->follows_padding;
     program_add_step(lowering->program, &step);
 }
 
@@ -85,7 +84,6 @@ void add_scatter(Lowering *lowering, Result result, View input, int axis, View i
     set_walk(&step.updates, walk_along(&updates, axis));
     step.indexed_axis = axis == columns ? COLUMN_AXIS : STEP_RANK - rank + axis - (axis > columns);
     step.combiner = combiner;
-    step.checks_indices = !lowering->follows_padding;
     step.has_64_bit_lanes |= storage_is_64_bit(lower_storage_of(lowering, &updates));
     program_add_step(lowering->program, &step);
 }

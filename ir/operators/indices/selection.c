@@ -1,6 +1,7 @@
-// TopK and NonMaxSuppression. Each is made of an inner operator that chooses places, and of others
-// that put those in ONNX's form.
-#include "ir/graph/builder.h"
+// TopK, NonMaxSuppression, NonZero and Compress. Each is made of an inner operator that chooses
+// places, and of others that put those in ONNX's form.
+#include "ir/operators/indices/selection.h"
+
 #include "ir/graph/elements.h"
 #include "ir/operators/family.h"
 #include "support/numbers.h"
@@ -175,7 +176,15 @@ static Status lower_suppress(Lowering *lowering, const Call *call) {
     return OK;
 }
 
-static int corners_from_centres(Builder *b, int boxes) {
+int build_suppress(Builder *b, int boxes, int scores, int64_t count, float overlap_limit,
+                   float score_limit) {
+    Node like = build_attribute(b, "count", count);
+    node_set_float(b->graph->arena, &like, "overlap", overlap_limit);
+    node_set_float(b->graph->arena, &like, "score", score_limit);
+    return APPLY_LIKE("Suppress", &like, boxes, scores);
+}
+
+int corners_from_centres(Builder *b, int boxes) {
     int centres = build_slice(b, boxes, 2, 0, 2, 1);
     int reach = APPLY("Mul", build_slice(b, boxes, 2, 2, 4, 1), build_number(b, TYPE_F32, 0.5));
     return APPLY_WITH("Concat", "axis", 2, APPLY("Sub", centres, reach),
@@ -214,15 +223,55 @@ static Status expand_suppression(Builder *b, const Call *call) {
     TRY(call_scalar(call, 3, 0, &overlap_limit));
     TRY(call_scalar(call, 4, -INFINITY, &score_limit));
     int64_t count = min_i64(max_i64(integer_from_float(most), 0), dims[2]);
-    Node like = build_attribute(b, "count", count);
-    node_set_float(b->graph->arena, &like, "overlap", (float)overlap_limit);
-    node_set_float(b->graph->arena, &like, "score", (float)score_limit);
     b->precision = PRECISION_FP32;
     int boxes = node_int(call->node, "center_point_box", 0) ? corners_from_centres(b, INPUT_AT(0))
                                                             : INPUT_AT(0);
     if (type_of(b, boxes) == TYPE_F64 || type_of(b, INPUT_AT(1)) == TYPE_F64)
         return FAIL("ONNX defines it on float32; cast its inputs to that");
-    join_lists(b, APPLY_LIKE("Suppress", &like, boxes, INPUT_AT(1)), dims[0], dims[1], count);
+    join_lists(
+        b, build_suppress(b, boxes, INPUT_AT(1), count, (float)overlap_limit, (float)score_limit),
+        dims[0], dims[1], count);
+    return OK;
+}
+
+// The places of the elements that are not zero, in order. Where those are not known at compile
+// time, the other places follow them, and the second output counts the real ones.
+static int true_places(Builder *b, int tensor) {
+    int is_true = build_cast(b, build_reshape(b, tensor, (Shape){1, {-1}}), TYPE_BOOL);
+    int count =
+        build_reduce(b, "ReduceSum", build_cast(b, is_true, TYPE_I64), axes_range(0, 1), true);
+    if (failed(b->status))
+        return NO_TENSOR;
+    const Tensor *known = &b->graph->tensors.items[count];
+    int64_t room = known->data ? *(const int64_t *)known->data : shape_of(b, is_true).dims[0];
+    build_output(b, 1, count);
+    return APPLY_WITH("RankOrder", "count", room, is_true);
+}
+
+static Status expand_non_zero(Builder *b, const Call *call) {
+    const Shape *shape = &call_input(call, 0)->shape;
+    TRY(call_expect_rank(call, call_input(call, 0), 1, MAX_RANK));
+    int places = build_reshape(b, true_places(b, INPUT_AT(0)), (Shape){2, {1, -1}}), rows[MAX_RANK];
+    for (int axis = 0; axis < shape->rank; axis++) {
+        int64_t stride = shape_span(shape, axis + 1, shape->rank);
+        rows[axis] = stride > 1 ? APPLY("Div", places, build_whole(b, stride)) : places;
+        if (axis)
+            rows[axis] = APPLY("Mod", rows[axis], build_whole(b, shape->dims[axis]));
+    }
+    build_output(
+        b, 0, build_node(b, "Concat", (Node[]){build_attribute(b, "axis", 0)}, rows, shape->rank));
+    return OK;
+}
+
+static Status expand_compress(Builder *b, const Call *call) {
+    int axis = 0, data = INPUT_AT(0);
+    TRY(call_expect_rank(call, call_input(call, 1), 1, 1));
+    if (node_attribute(call->node, "axis"))
+        TRY(call_axis(call, 0, call_input(call, 0)->shape.rank, &axis));
+    else
+        data = build_reshape(b, data, (Shape){1, {-1}});
+    int chosen = build_slice(b, INPUT_AT(1), 0, 0, shape_of(b, data).dims[axis], 1);
+    build_output(b, 0, APPLY_WITH("Gather", "axis", axis, data, true_places(b, chosen)));
     return OK;
 }
 
@@ -231,6 +280,8 @@ const Operator selection_operators[] = {
      .constant_inputs = INPUT(1)},
     {COMPOSITE("NonMaxSuppression", 2, 5, expand_suppression), .attributes = "center_point_box:int",
      .constant_inputs = INPUT(2) | INPUT(3) | INPUT(4), .needs_floats = true},
+    {COMPOSITE("NonZero", 1, 1, expand_non_zero)},
+    {COMPOSITE("Compress", 2, 2, expand_compress), .attributes = "axis:int"},
     {0},
 };
 

@@ -104,17 +104,41 @@ static int spare_axis(Result *result, View *input) {
     return axis;
 }
 
+// A step filters two axes, so any before those go first, one at a time.
+static View filter_one_axis(Lowering *lowering, View input, AxisTaps taps, int64_t outputs) {
+    Shape shape = input.shape;
+    shape.dims[taps.axis] = outputs;
+    Axes filtered = axes_range(taps.axis, taps.axis + 1);
+    int columns = reduce_column_axis(&input, &filtered);
+    Result result = result_new(lowering);
+    View made =
+        result_to_temporary(lowering, &result, &shape, columns, lower_working_storage(lowering));
+    AxisTaps other = {spare_axis(&result, &input), .count = 1};
+    if (columns == NO_AXIS)
+        columns = spare_axis(&result, &input);
+    add_resample(lowering, result, lower_as_vectors(lowering, input, columns),
+                 (AxisTaps[]){taps, other}, columns);
+    return made;
+}
+
 static Status lower_filtered(Lowering *lowering, const Call *call, const Resampling *resampling) {
     AxisTaps taps[2] = {{.count = 1}, {.count = 1}};
     const int32_t *outside[MAX_RANK] = {0};
     Axes filtered = {0};
     bool has_outside = false;
+    View input = lower_input(lowering, call, 0), inside = {0};
     for (int axis = 0; axis < resampling->input.rank; axis++) {
         Taps found = resampling_taps(resampling, axis, call->scratch);
         if (!found.count)
             continue;
-        if (filtered.count == 2 || resampling->input.rank > STEP_RANK)
-            return FAIL("filters more than two axes, or has more than six; resize in two nodes");
+        if (resampling->input.rank > STEP_RANK)
+            return FAIL("has more than six axes; reshape to fewer");
+        if (filtered.count == 2) {
+            input =
+                filter_one_axis(lowering, input, taps[0], resampling->output.dims[taps[0].axis]);
+            taps[0] = taps[1];
+            filtered.items[0] = filtered.items[--filtered.count];
+        }
         taps[filtered.count] = (AxisTaps){axis, found.count, found.indices, found.weights};
         outside[axis] =
             split_off_outside(&taps[filtered.count], resampling->output.dims[axis], call->scratch);
@@ -122,7 +146,6 @@ static Status lower_filtered(Lowering *lowering, const Call *call, const Resampl
         filtered.items[filtered.count++] = axis;
     }
 
-    View input = lower_input(lowering, call, 0), inside = {0};
     int columns = reduce_column_axis(&input, &filtered);
     Result result = result_new(lowering);
     if (has_outside)

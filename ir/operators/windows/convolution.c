@@ -430,6 +430,8 @@ const Operator convolution_operators[] = {
      .infer = infer_convolution,
      .reference = run_convolution,
      .work = convolution_work,
+     .expand = expand_volume_convolution,
+     .expands = is_over_volume,
      WINDOW_LOWERING(lower_convolution)},
     {0},
 };

@@ -1,4 +1,5 @@
 // MaxPool, AveragePool and LpPool. The global pools are reductions.
+#include "ir/operators/windows/unpooling.h"
 #include "ir/operators/windows/volumes.h"
 #include "ir/operators/windows/window.h"
 #include "support/numbers.h"
@@ -125,11 +126,16 @@ static Status lower_pooling(Lowering *lowering, const Call *call) {
 static bool needs_other_pools(const Call *call) {
     const Tensor *input = call_input(call, 0);
     bool has_bytes = input->type == TYPE_U8 || input->type == TYPE_I8;
-    return (has_bytes || is_over_volume(call)) && !call_uses_optional_outputs(call);
+    return call_uses_optional_outputs(call)
+               ? node_is(call->node, "MaxPool") && !is_over_volume(call) &&
+                     call->node->outputs.count == 2
+               : has_bytes || is_over_volume(call);
 }
 
 static Status expand_pooling(Builder *b, const Call *call) {
     ElementType type = call_input(call, 0)->type;
+    if (call_uses_optional_outputs(call))
+        return expand_pooling_with_indices(b, call);
     if (type_is_float(type))
         return expand_volume_pooling(b, call);
     int pooled = APPLY_LIKE(call->node->op->name, call->node, build_cast(b, INPUT_AT(0), TYPE_F32));
@@ -181,7 +187,6 @@ static bool takes_bytes(const Call *call) {
 }
 
 const Operator pooling_operators[] = {
-    // storage_order only affects the output of indices, which is refused.
     {.name = "MaxPool",
      .min_inputs = 1,
      .max_inputs = 1,

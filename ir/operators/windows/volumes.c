@@ -18,7 +18,8 @@ static Status for_axes(Builder *b, const Node *node, int first, int count, Node 
     FOR_EACH (const Attribute, attribute, node->attributes) {
         bool is_pads = !strcmp(attribute->name, "pads");
         if (!is_pads && strcmp(attribute->name, "kernel_shape") &&
-            strcmp(attribute->name, "strides") && strcmp(attribute->name, "dilations")) {
+            strcmp(attribute->name, "strides") && strcmp(attribute->name, "dilations") &&
+            strcmp(attribute->name, "output_padding") && strcmp(attribute->name, "output_shape")) {
             PUSH(b->graph->arena, &out_node->attributes, *attribute);
             continue;
         }
@@ -46,10 +47,24 @@ static int as_volume(Builder *b, int slices, int64_t batch) {
     return build_move_axis(b, build_reshape(b, slices, shape), DEPTH, CHANNEL);
 }
 
+// [output, tap]: the slice that each tap reads, or the zeros after the last for one that reads
+// none.
+static int transposed_taps(Builder *b, const WindowAxis *z) {
+    int stride = build_whole(b, z->stride), zero = build_whole(b, 0),
+        none = build_whole(b, z->input);
+    int reach =
+        APPLY("Sub", APPLY("Add", build_count(b, z->output, 1), build_whole(b, z->pad_before)),
+              APPLY("Mul", build_count(b, z->kernel, 0), build_whole(b, z->dilation)));
+    int lands = APPLY("And", APPLY("GreaterOrEqual", reach, zero),
+                      APPLY("Equal", APPLY("Mod", reach, stride), zero));
+    return APPLY("Where", lands, APPLY("Min", APPLY("Div", reach, stride), none), none);
+}
+
 // The taps in depth become more channels.
 Status expand_volume_convolution(Builder *b, const Call *call) {
     TRY(call_expect_rank(call, call_input(call, 1), VOLUME_RANK, VOLUME_RANK));
     const Shape *input = &call_input(call, 0)->shape, *kernel = &call_input(call, 1)->shape;
+    bool is_transposed = node_is(call->node, "ConvTranspose");
     Node in_depth, in_plane;
     TRY(for_axes(b, call->node, 0, 1, &in_depth));
     TRY(for_axes(b, call->node, 1, 2, &in_plane));
@@ -57,21 +72,27 @@ Status expand_volume_convolution(Builder *b, const Call *call) {
     lines[0].shape.rank = lines[1].shape.rank = 3;
     in_depth.inputs = (Ints){(int[]){0, 1}, 2, 2};
     Window window;
-    TRY(window_decode(&(Call){&in_depth, lines, call->scratch}, &lines[1], &window));
+    TRY((is_transposed ? window_decode_transposed : window_decode)(
+        &(Call){&in_depth, lines, call->scratch}, &lines[1], &window));
     const WindowAxis *z = &window.x;
 
-    int padded = build_pad(b, INPUT_AT(0), DEPTH, z->pad_before, z->pad_after, 0);
+    int padded = build_pad(b, INPUT_AT(0), DEPTH, is_transposed ? 0 : z->pad_before,
+                           is_transposed ? 1 : z->pad_after, 0);
     int taps =
-        APPLY("Add", APPLY("Mul", build_count(b, z->output, 1), build_list(b, &z->stride, 1)),
-              APPLY("Mul", build_count(b, z->kernel, 0), build_list(b, &z->dilation, 1)));
+        is_transposed
+            ? transposed_taps(b, z)
+            : APPLY("Add", APPLY("Mul", build_count(b, z->output, 1), build_whole(b, z->stride)),
+                    APPLY("Mul", build_count(b, z->kernel, 0), build_whole(b, z->dilation)));
     int slices = as_slices(b, APPLY_WITH("Gather", "axis", DEPTH, padded, taps),
                            input->dims[CHANNEL] * z->kernel, input);
-    int weights =
-        build_reshape(b, INPUT_AT(1),
-                      (Shape){4, {kernel->dims[0], -1, kernel->dims[HEIGHT], kernel->dims[WIDTH]}});
-    build_output(b, 0,
-                 as_volume(b, APPLY_LIKE("Conv", &in_plane, slices, weights, INPUT_AT(2)),
-                           input->dims[BATCH]));
+    Shape flat = {4, {kernel->dims[0], kernel->dims[1], kernel->dims[HEIGHT], kernel->dims[WIDTH]}};
+    flat.dims[!is_transposed] *= z->kernel;
+    int weights = build_reshape(
+        b, is_transposed ? build_move_axis(b, INPUT_AT(1), DEPTH, 1) : INPUT_AT(1), flat);
+    build_output(
+        b, 0,
+        as_volume(b, APPLY_LIKE(call->node->op->name, &in_plane, slices, weights, INPUT_AT(2)),
+                  input->dims[BATCH]));
     return OK;
 }
 

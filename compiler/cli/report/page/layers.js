@@ -1,10 +1,11 @@
 // What each layer does in the emitted plan: the critical path, the roofline, and the tilings.
 
-const layers = steps.map((step, index) => ({ ...step, index, start: Infinity, end: 0, work: 0 }));
+const kindOf = (step) => (step.is_int8 ? `int8 ${step.kind}` : step.kind);
+const layers = steps.map((step, index) => ({ ...step, title: kindOf(step), index, start: Infinity, end: 0, work: 0 }));
 // A group is shown as one layer, in the place of its last step.
 for (const layer of layers.filter((it) => it.earlier_steps)) {
   const members = steps.slice(layer.index - layer.earlier_steps, layer.index + 1);
-  layer.kind = members.map((step) => step.kind).join(" + ");
+  layer.title = members.map(kindOf).join(" + ");
   layer.flop = sum(members, (step) => step.flop);
   layer.bytes = sum(members, (step) => step.bytes);
 }
@@ -27,10 +28,10 @@ truest.path.forEach((task, i) => {
 const lasts = (layer) => Math.max(layer.end - layer.start, 1e-3);
 const intensity = (layer) => layer.flop / layer.bytes || 0;
 const rate = (layer) => layer.flop / lasts(layer) / 1e6;
-const roof = (flopPerByte, gbPerS) => Math.min(gpu.peak_tflop_per_s, (flopPerByte * gbPerS) / 1000);
+const roof = (flopPerByte, gbPerS, isInt8) => Math.min((isInt8 ? 2 : 1) * gpu.peak_tflop_per_s, (flopPerByte * gbPerS) / 1000);
 
 function tilingOf(step) {
-  const warps = step.kind === "matmul" ? `, warps ${step.warps.join("×")}, ${counted(step.stages, "stage")}` : "";
+  const warps = step.kind === "matmul" && !step.earlier_steps ? `, warps ${step.warps.join("×")}, ${counted(step.stages, "stage")}` : "";
   return `${step.tile.join("×")}${step.width ? `, width ${step.width}` : ""}${warps}${step.splits > 1 ? `, split ${step.splits}` : ""}`;
 }
 
@@ -92,14 +93,14 @@ function rooflineSection() {
 function layersSection() {
   const list = table([
     NAME_COLUMN,
-    { title: "Kind", isText: true, value: (layer) => layer.kind },
+    { title: "Kind", isText: true, value: (layer) => layer.title },
     { title: "Rows × columns × depth", value: (layer) => layer.flop, show: (_, layer) => layer.size.join("×") },
     { title: "Tile", isText: true, value: tilingOf },
     { title: "Tasks", value: (layer) => layer.tasks },
     { title: "Starts", value: (layer) => layer.start, show: micros },
     { title: "Lasts", value: lasts, show: micros },
     { title: "TFLOP/s", value: rate, show: (value) => rounded(value, 2) },
-    { title: "Of L2's roof", value: (layer) => rate(layer) / roof(intensity(layer), gpu.l2_gb_per_s) || 0, show: percent },
+    { title: "Of L2's roof", value: (layer) => rate(layer) / roof(intensity(layer), gpu.l2_gb_per_s, layer.is_int8) || 0, show: percent },
   ], groups);
   const filter = ({ target }) => list.querySelectorAll("tbody tr").forEach((line) => {
     line.hidden = !line.textContent.toLowerCase().includes(target.value.toLowerCase());

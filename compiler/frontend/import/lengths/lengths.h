@@ -1,0 +1,45 @@
+// Lengths that depend on the data. Such an axis has room for the most that it can hold, its real
+// rows come first, and a count says how many those are. The import keeps the padding out of all
+// results.
+#pragma once
+
+#include "compiler/frontend/import/protobuf/message.h"
+#include "ir/graph/builder.h"
+
+typedef struct Importer Importer;
+
+typedef struct {
+    bool is_open;
+    int axis;
+    int count;        // an int64 scalar
+    bool is_reported; // an output of the model tells it, though perhaps beyond the room
+} Length;
+
+// Of a tensor that is computed from lengths, such as a shape: two constants between which each of
+// its elements lies.
+typedef struct {
+    bool is_known;
+    int low, high;
+} Bounds;
+
+typedef struct {
+    Length length;
+    Bounds bounds;
+} Dynamic;
+
+typedef struct {
+    ARRAY(Dynamic) by_tensor; // it ends after the last that has either
+    Ints counts;              // that become outputs
+} Lengths;
+
+// graph_add_node(), for any node of the model's.
+MUST_CHECK Status add_node_with_lengths(Importer *importer, const Onnx__NodeProto *stored,
+                                        Node node);
+
+bool has_length(const Importer *importer, int tensor);
+
+// One of two tensors that differ in the length of at most one axis; else NO_TENSOR.
+int choose_with_lengths(Importer *importer, Builder *b, int condition, int yes, int no);
+
+// After the model's own outputs.
+MUST_CHECK Status add_count_outputs(Importer *importer);
