@@ -1,7 +1,6 @@
 """Integers, indices and selection at run time, at sizes that ONNX's own tests do not reach."""
 
 import numpy as np
-import onnx
 import pytest
 from PIL import Image
 
