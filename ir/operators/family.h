@@ -9,7 +9,8 @@
 // That of ONNX Runtime's own operators. A row outside the standard has its domain in its name.
 #define RUNTIME_DOMAIN "com.microsoft"
 
-extern const Operator activation_operators[], aggregate_operators[], arithmetic_operators[],
+extern const Operator activation_operators[], aggregate_operators[], algebra_operators[],
+    folding_operators[], loss_operators[], streaming_operators[], arithmetic_operators[],
     attention_operators[], constant_operators[], convolution_operators[], einsum_operators[],
     function_operators[], fused_attention_operators[], gather_operators[], grid_operators[],
     indexing_operators[], inner_quantization_operators[], inner_selection_operators[],

@@ -126,6 +126,7 @@ typedef struct {
     float overlap_limit, score_limit; // SUPPRESS
     int indexed_axis;                 // SCATTER
     bool has_64_bit_lanes;
+    bool ranks_truths; // RANK_ORDER: its input is 0 or 1, and the ones come first
     bool has_scales;   // MATMUL and DEPTHWISE: `bias` walks on to a factor for each column's sum
     bool hides_nan;    // its formula may make a number of one
     bool has_gaps;     // MATMUL: some weights are zeros that stand for no term of the model's

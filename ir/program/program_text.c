@@ -84,8 +84,9 @@ static void print_head(const Step *step, Text *text) {
     for (int axis = 0; axis < STEP_RANK; axis++)
         if (step->tables[axis].taps_each)
             PRINT_NUMBERS(text, " table ", axis, step->tables[axis].taps_each);
-    text_printf(text, "%s%s%s", step->has_64_bit_lanes ? " 64-bit" : "",
-                step->has_gaps ? " gaps" : "", step->checks_input ? " checks-input" : "");
+    text_printf(text, "%s%s%s%s", step->has_64_bit_lanes ? " 64-bit" : "",
+                step->ranks_truths ? " truths" : "", step->has_gaps ? " gaps" : "",
+                step->checks_input ? " checks-input" : "");
 }
 
 // The step's value is x, and its operands are a, b and so on.

@@ -10,10 +10,11 @@ from tests.operators.together import run_together, small
 from tests.reference.harness import assert_outputs, node, noise, run, run_onnxruntime
 
 CONSTANTS = {
-    "zero": 0,
+    "two": 2,
     "first": [0],
     "second": [1],
     "five": [5],
+    "fifty": [50],
     "rest": [2**63 - 1],
     "flat": [-1],
     "across": [1, 1, -1],
@@ -58,6 +59,13 @@ TAILS = {
     "tail": [node("Slice", "rows second rest first")],
     "prefix": [*COUNT, node("Slice", "x first count first")],
     "join": [node("Neg", "rows", "n"), node("Concat", "rows n", axis=0)],
+    "pad": [
+        *COUNT,
+        node("Sub", "fifty count", "lacking"),
+        node("Concat", "first lacking", "pads", axis=0),
+        node("Pad", "kept pads one", "padded"),
+        node("Reshape", "padded fifty"),
+    ],
     "flatten": [node("Reshape", "rows flat")],
     "scatter": [PAIRS, node("Neg", "rows", "n"), node("ScatterND", "x pairs n")],
     "branch": [
@@ -74,6 +82,14 @@ TAILS = {
         node("Unsqueeze", "rows first", "boxes"),
         node("Reshape", "kept across", "ranks"),
         node("NonMaxSuppression", "boxes ranks many overlap"),
+    ],
+    "survivors": [
+        node("Unsqueeze", "rows first", "boxes"),
+        node("Reshape", "kept across", "ranks"),
+        node("NonMaxSuppression", "boxes ranks many overlap", "choices"),
+        node("Gather", "choices two", "places_left", axis=1),
+        node("Slice", "places_left first five first", "best"),
+        node("Gather", "rows best"),
     ],
 }
 
@@ -111,3 +127,9 @@ def test_what_would_mix_in_the_padding_is_refused(tmp_path):
     onnx.save(picking([node("LpNormalization", "rows", axis=0)])[0], tmp_path / "m.onnx")
     message = refusal("compile", tmp_path / "m.onnx", "-o", tmp_path / "out")
     assert "mix in the padding" in message and "--cut m:rows" in message
+
+
+def test_a_suppression_needs_no_packed_rows(tmp_path):
+    model, feed = picking(TAILS["survivors"])
+    operators = run(model, list(feed.values()), tmp_path).operators
+    assert "Suppress" in operators and "RankOrder" not in operators

@@ -2,7 +2,11 @@
 #include "tiles/parts/method.h"
 #include "tiles/selection/sizes.h"
 
-enum { MOST_COLUMNS = 1024 };
+enum { MOST_COLUMNS = 1024, MOST_PARTITIONED = 1 << 17 };
+
+static bool partitions(const Step *step) {
+    return step->ranks_truths && step_depth(step) <= MOST_PARTITIONED;
+}
 
 static const char *fault(const Problem *problem, const Tiling *tiling, KernelShape shape) {
     if (tiling->tile.rows != 1 || tiling->tile.columns > MOST_COLUMNS)
@@ -12,33 +16,40 @@ static const char *fault(const Problem *problem, const Tiling *tiling, KernelSha
 
 static int64_t shared_bytes(const Problem *problem, const Tiling *tiling, KernelShape shape) {
     int64_t columns = tiling->tile.columns, warps = shape.warps;
+    if (partitions(problem->step))
+        return columns * 4 + round_up(step_depth(problem->step), 128) / 8;
     if (problem->step->kind == STEP_RANK_ORDER)
         return columns * 12 + (int64_t)(RANK_BUCKETS + 4) * 4;
-    return columns * 4 + warps * 8 + round_up(step_depth(problem->step), warps * 32 * 32) / 8;
+    return columns * 4 + (int64_t)SORTED_CANDIDATES * CANDIDATE_BYTES + warps * 8 + 16 +
+           round_up(step_depth(problem->step), warps * 32 * 32) / 8;
 }
 
 // How many boxes are kept depends on the data; a few dozen is usual.
 static void cost(Work *work) {
-    enum { PASSES = 7, USUALLY_KEPT = 32 };
+    enum { PASSES = 7, USUAL_CANDIDATES = 256, USUALLY_KEPT = 32 };
     const Step *step = work->step;
     double threads = 32.0 * work->warps, loads = ceil(work->depth / threads);
     double columns = work->tiling->tile.columns;
     VectorWork counts = {access_instructions(&step->input), 1,
-                         .staging = {.trips = ceil(loads / 4), .l2_bytes = 4 * work->depth}};
-    if (step->kind == STEP_RANK_ORDER) {
+                         .staging = {.trips = ceil(loads / 8), .l2_bytes = 4 * work->depth}};
+    if (partitions(step)) {
+        counts.staging.instructions = 100 + 35 * loads;
+    } else if (step->kind == STEP_RANK_ORDER) {
         counts.staging.instructions =
             PASSES * (120 + 25 * loads) + 4 * columns * ceil(columns / threads);
     } else {
         double rounds = fmin((double)step->extent[COLUMN_AXIS], USUALLY_KEPT);
-        counts.staging.instructions = 25 * loads + 200 * rounds;
-        counts.staging.trips += rounds;
+        double candidates = fmin(work->depth, USUAL_CANDIDATES), share = ceil(candidates / threads);
+        counts.staging.instructions = 25 * loads + (3 * candidates + 25 * (32 + rounds)) * share;
+        counts.staging.trips += share;
     }
     count_vector_tile(work, counts);
 }
 
 static Variant variant(const Problem *problem, const Tiling *tiling, KernelShape shape) {
-    return (Variant){.stage =
-                         problem->step->kind == STEP_RANK_ORDER ? "rank_tile" : "suppress_tile"};
+    return (Variant){.stage = partitions(problem->step)                ? "partition_tile"
+                              : problem->step->kind == STEP_RANK_ORDER ? "rank_tile"
+                                                                       : "suppress_tile"};
 }
 
 static void describe(const Problem *problem, const Tiling *tiling, DeviceStep *device) {

@@ -2,3 +2,6 @@
 #pragma once
 
 enum { RANK_BUCKETS = 256 };
+
+// A suppression sorts this many candidates in shared memory, each with its key, box and place.
+enum { SORTED_CANDIDATES = 1024, CANDIDATE_BYTES = 28 };

@@ -1,5 +1,6 @@
 #include "compiler/frontend/passes/passes.h"
 
+#include "ir/graph/operator.h"
 #include "ir/operators/movement/slice.h"
 
 // A range along one axis of `whole`, with all of its other axes.
@@ -53,12 +54,38 @@ static Status rejoin(Graph *graph, Node *node, Arena *scratch) {
     return OK;
 }
 
+static Status take_joined_input(Graph *graph, Node *slice, Arena *scratch) {
+    int producer = graph->tensors.items[slice->inputs.items[0]].producer;
+    if (producer == NO_NODE || !node_is(&graph->nodes.items[producer], "Concat"))
+        return OK;
+    const Node *concat = &graph->nodes.items[producer];
+    int rank = graph->tensors.items[slice->outputs.items[0]].shape.rank,
+        axis = (int)(node_int(concat, "axis", 0) + rank) % rank;
+    Part part;
+    TRY(find_part(graph, slice->outputs.items[0], axis, scratch, &part));
+    int64_t first = 0;
+    FOR_EACH (const int, input, concat->inputs) {
+        int64_t end = first + graph->tensors.items[*input].shape.dims[axis];
+        if (part.whole != NO_TENSOR && part.first == first && part.end == end &&
+            !graph->tensors.items[*input].data) {
+            slice->op = operator_find("Identity");
+            slice->inputs.items[0] = *input;
+            slice->inputs.count = 1;
+            slice->attributes.count = 0;
+        }
+        first = end;
+    }
+    return OK;
+}
+
 Status rejoin_parts(Graph *graph) {
     Arena scratch = {0};
     Status status = OK;
     FOR_EACH (Node, node, graph->nodes)
         if (!failed(status) && node_is(node, "Concat"))
             status = rejoin(graph, node, &scratch);
+        else if (!failed(status) && node_is(node, "Slice"))
+            status = take_joined_input(graph, node, &scratch);
     arena_free(&scratch);
     return status;
 }

@@ -43,7 +43,7 @@ void fold_scales(Graph *graph);
 MUST_CHECK Status fold_pads(Graph *graph);
 
 // A Concat that takes all the parts of a tensor in order takes that tensor instead, whose layer can
-// then write it in place.
+// then write it in place. A Slice that is one input of a Concat becomes an Identity of that input.
 MUST_CHECK Status rejoin_parts(Graph *graph);
 
 // Drops the nodes and tensors that no output needs.

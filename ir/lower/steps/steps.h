@@ -110,7 +110,8 @@ void add_scatter(Lowering *lowering, Result result, View input, int axis, View i
                  View updates, Combiner combiner);
 
 // The result lists places along `axis`, which is its columns. COMBINE_MAX puts the largest first.
-void add_rank_order(Lowering *lowering, Result result, View input, int axis, Combiner first);
+void add_rank_order(Lowering *lowering, Result result, View input, int axis, Combiner first,
+                    bool are_truths);
 
 // The result is [batch, class, place], `boxes` [batch, box, corner] and `scores` [batch, class,
 // box].

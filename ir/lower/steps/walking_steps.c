@@ -88,13 +88,15 @@ void add_scatter(Lowering *lowering, Result result, View input, int axis, View i
     program_add_step(lowering->program, &step);
 }
 
-void add_rank_order(Lowering *lowering, Result result, View input, int axis, Combiner first) {
+void add_rank_order(Lowering *lowering, Result result, View input, int axis, Combiner first,
+                    bool are_truths) {
     Frame frame = frame_of(lowering, &result, held(input, axis, &result.views.items[0].shape));
     Step step;
     if (!row_step(lowering, &frame, &result, axis, STEP_RANK_ORDER, &step))
         return;
     set_walk(&step.input, walk_along(&input, axis));
     step.combiner = first;
+    step.ranks_truths = are_truths && first == COMBINE_MAX;
     program_add_step(lowering->program, &step);
 }
 

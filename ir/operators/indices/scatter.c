@@ -150,6 +150,11 @@ static int replace_known_rows(Builder *b, int rows, int64_t row_count, int place
         sources[row] = row;
     for (int64_t i = 0; i < known->shape.dims[0]; i++)
         sources[((const int64_t *)known->data)[i]] = row_count + i;
+    bool replaces_all = known->shape.dims[0] == row_count;
+    for (int64_t row = 0; row < row_count; row++)
+        replaces_all &= sources[row] == row_count + row;
+    if (replaces_all)
+        return updates;
     return APPLY("Gather", APPLY_WITH("Concat", "axis", 0, rows, updates),
                  build_list(b, sources, (int)row_count));
 }

@@ -89,7 +89,8 @@ static Status lower_rank(Lowering *lowering, const Call *call) {
     Result result = result_new(lowering);
     result_to_output(lowering, &result, call, axis_of(call));
     add_rank_order(lowering, result, lower_input(lowering, call, 0), axis_of(call),
-                   node_int(call->node, "largest", 1) ? COMBINE_MAX : COMBINE_MIN);
+                   node_int(call->node, "largest", 1) ? COMBINE_MAX : COMBINE_MIN,
+                   call_input(call, 0)->type == TYPE_BOOL);
     return OK;
 }
 
@@ -197,8 +198,10 @@ static void join_lists(Builder *b, int kept, int64_t batch, int64_t classes, int
     int64_t rows = batch * classes * most;
     int zero = build_number(b, TYPE_I64, 0), none = build_number(b, TYPE_I64, -1);
     int box = build_reshape(b, kept, (Shape){2, {rows, 1}}), place = build_count(b, rows, 1);
-    int is_real = build_cast(b, APPLY("GreaterOrEqual", box, zero), TYPE_I64);
-    build_output(b, 1, build_reduce(b, "ReduceSum", is_real, axes_range(0, 1), false));
+    int is_real = APPLY("GreaterOrEqual", box, zero);
+    build_output(
+        b, 1,
+        build_reduce(b, "ReduceSum", build_cast(b, is_real, TYPE_I64), axes_range(0, 1), false));
     if (batch * classes > 1) {
         place = APPLY_WITH("RankOrder", "count", rows, is_real);
         box = APPLY("GatherElements", box, place);

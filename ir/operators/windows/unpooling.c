@@ -110,11 +110,6 @@ static int unless_astray(Builder *b, int values, int indices, const Window *wind
                          shape);
 }
 
-static int64_t listed(const Node *node, const char *name, int place, int64_t otherwise) {
-    const Attribute *list = node_attribute(node, name);
-    return list && place < list->count ? list->ints[place] : otherwise;
-}
-
 // As in ONNX Runtime and PyTorch, the indices count through the output that is asked for.
 static Status expand_unpooling(Builder *b, const Call *call) {
     const Shape *input = &call_input(call, 0)->shape;
@@ -126,12 +121,11 @@ static Status expand_unpooling(Builder *b, const Call *call) {
     Tensor kernel = {.shape = {input->rank, {1, 1}}};
     Shape shape = *input;
     for (int i = 0; i < axes; i++) {
-        int64_t size = sizes->ints[i], stride = listed(call->node, "strides", i, 1);
-        int64_t before = listed(call->node, "pads", i, 0),
-                after = listed(call->node, "pads", axes + i, 0);
-        if (min_i64(size, stride) < 1 || min_i64(before, after) < 0 ||
-            max_i64(max_i64(size, stride), max_i64(before, after)) > INT32_MAX)
-            return FAIL("its kernel_shape, strides or pads are out of range");
+        int64_t size, stride, before, after;
+        TRY(window_number(call, "kernel_shape", i, 1, &size));
+        TRY(window_number(call, "strides", i, 1, &stride));
+        TRY(window_number(call, "pads", i, 0, &before));
+        TRY(window_number(call, "pads", axes + i, 0, &after));
         kernel.shape.dims[2 + i] = size;
         shape.dims[2 + i] = (input->dims[2 + i] - 1) * stride + size - before - after;
     }

@@ -172,3 +172,12 @@ StepWindow window_for_step(const WindowAxis *axis) {
                         .input_extent = (int)axis->input,
                         .mean_end = (int)axis->input};
 }
+
+Status window_number(const Call *call, const char *name, int place, int64_t least,
+                     int64_t *out_number) {
+    const Attribute *list = node_attribute(call->node, name);
+    *out_number = list && place < list->count ? list->ints[place] : least;
+    if ((list && place >= list->count) || *out_number < least || *out_number > INT32_MAX)
+        return FAIL("its %s are too few, or out of range", name);
+    return OK;
+}

@@ -40,3 +40,7 @@ View window_image(const Window *window, View view);
 Result window_result(Lowering *lowering, const Call *call, const Window *window);
 
 StepWindow window_for_step(const WindowAxis *axis);
+
+// One number of a list such as "strides". `least` is also its default.
+MUST_CHECK Status window_number(const Call *call, const char *name, int place, int64_t least,
+                                int64_t *out_number);

@@ -133,7 +133,8 @@ static bool follow_gather(Site *site) {
         site->node->inputs.items[1] = index;
         dynamic_for(site->importer, index)->length = indices;
     }
-    fill_padding(site, 1, 0);
+    if (!dynamic_of(site->importer, input_at(site, 1)).pads_with_last)
+        fill_padding(site, 1, 0);
     return !picks_rows || taken == 1;
 }
 

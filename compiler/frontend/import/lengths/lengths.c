@@ -127,8 +127,8 @@ static void report_count(Importer *importer, const char *subject, int tensor, in
         quoted(importer->scratch, graph->tensors.items[count].name));
 }
 
-// Each of these three gives its count as a second output.
-static Status add_selection(Site *site) {
+// Each of these three gives its count as a second output. `mask` is from read_unpacked().
+static Status add_selection(Site *site, int mask) {
     Importer *importer = site->importer;
     Graph *graph = importer->graph;
     Node *node = site->node;
@@ -138,9 +138,23 @@ static Status add_selection(Site *site) {
                     quoted(importer->scratch, node->name));
     int result = node->outputs.items[0], axis = node_is(node, "NonZero");
     int count = graph_add_tensor(graph, count_name(importer, result), TYPE_I64, (Shape){0}, NULL);
+    int chosen =
+        mask == NO_TENSOR
+            ? result
+            : graph_add_tensor(graph, arena_printf(graph->arena, "%s/unpacked", node->name),
+                               TYPE_I64, (Shape){0}, NULL);
     node->outputs =
-        (Ints){arena_copy(importer->scratch, (int[]){result, count}, 2 * sizeof(int)), 2, 2};
+        (Ints){arena_copy(importer->scratch, (int[]){chosen, count}, 2 * sizeof(int)), 2, 2};
     TRY(graph_add_node(graph, *node));
+    if (mask != NO_TENSOR) {
+        replace_node(site, pack_choices(site, chosen, mask));
+        node->outputs.items[0] = result;
+        node->outputs.count = 1;
+        if (failed(site->b->status))
+            return OK;
+        TRY(graph_add_node(graph, *node));
+        dynamic_for(importer, result)->unpacked = (Unpacked){UNPACKED_CHOICES, chosen, mask};
+    }
     if (graph->tensors.items[count].data && !suppresses)
         return OK;
     if (node_is(node, "Compress"))
@@ -201,11 +215,13 @@ static Status apply_rule(Site *site, const Onnx__NodeProto *stored) {
 static Status add_node(Site *site, const Onnx__NodeProto *stored) {
     Importer *importer = site->importer;
     Node *node = site->node;
-    TRY(apply_rule(site, stored));
+    int mask = read_unpacked(site);
+    if (!failed(site->b->status))
+        TRY(apply_rule(site, stored));
     if (failed(site->b->status))
         return OK;
     if (node_is_among(node, " NonMaxSuppression NonZero Compress "))
-        return add_selection(site);
+        return add_selection(site, mask);
     TRY(graph_add_node(importer->graph, *node));
     FOR_EACH (const int, output, node->outputs)
         if (*output != NO_TENSOR && site->result.is_open)
@@ -218,7 +234,10 @@ static Status add_node(Site *site, const Onnx__NodeProto *stored) {
 Status add_node_with_lengths(Importer *importer, const Onnx__NodeProto *stored, Node node) {
     const Node given = node;
     Builder builder = builder_for(importer->graph, &given, importer->scratch);
-    Status status = add_node(&(Site){importer, &node, .b = &builder}, stored);
+    Site site = {importer, &node, .b = &builder};
+    Status status = add_node(&site, stored);
+    if (!failed(status) && !failed(builder.status))
+        follow_unpacked(&site, &given);
     if (!failed(builder.status))
         return status;
     return status_at(builder_finish(&builder, status), "%s %s", given.op->name,

@@ -22,9 +22,22 @@ typedef struct {
     int low, high;
 } Bounds;
 
+// Where rows were picked by a mask, the same tensor as it would be had they stayed in place.
+typedef struct {
+    enum {
+        UNPACKED_NONE,
+        UNPACKED_ROWS,    // it has all the rows, picked or not
+        UNPACKED_CHOICES, // a suppression's result, whose third column counts through all the rows
+        UNPACKED_PLACES,  // numbers of that column
+    } kind;
+    int tensor, mask;
+} Unpacked;
+
 typedef struct {
     Length length;
     Bounds bounds;
+    Unpacked unpacked;
+    bool pads_with_last; // as an index, its padding is -1
 } Dynamic;
 
 typedef struct {

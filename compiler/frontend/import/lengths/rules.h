@@ -47,3 +47,11 @@ Bounds bounds_of(const Importer *importer, int tensor);
 // For a node that has been added. An output that can have only one value becomes that constant.
 void follow_bounds(Site *site);
 void set_bounds(Importer *importer, int tensor, int low, int high);
+
+// Before the rule: a suppression, or a gather of what it chose, reads the rows where they lay.
+// Returns the mask if it is a suppression, whose result pack_choices() must then renumber.
+int read_unpacked(Site *site);
+int pack_choices(Site *site, int choices, int mask);
+
+// After the node has been added.
+void follow_unpacked(Site *site, const Node *given);

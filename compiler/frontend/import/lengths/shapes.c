@@ -205,6 +205,9 @@ static bool follow_pad(Site *site) {
         strcmp(node_string(site->node, "mode", "constant"), "constant") != 0)
         return false;
     site->result = length;
+    bool pads_others = false;
+    for (int i = 0; i < pads.count; i++)
+        pads_others |= i != end && pads.highs[i];
     if (pads.open != NO_AXIS || pads.highs[end]) {
         int filler = input_at(site, 2) == NO_TENSOR
                          ? build_number(b, type_of(b, x), 0)
@@ -212,6 +215,13 @@ static bool follow_pad(Site *site) {
         site->node->inputs.items[0] = APPLY("Where", real_rows(b, x, length), x, filler);
         int added = pads.open == NO_AXIS ? build_whole(b, pads.highs[end]) : pads.value;
         site->result = (Length){true, length.axis, .count = APPLY("Add", length.count, added)};
+        if (!pads_others) { // a Concat takes no step, and a later Slice may see through it
+            Shape rest = shape_of(b, x);
+            rest.dims[length.axis] = pads.highs[end];
+            replace_node(site, APPLY_WITH("Concat", "axis", length.axis, input_at(site, 0),
+                                          build_expand(b, filler, rest)));
+            return true;
+        }
     }
     give_sizes(site, 1, &pads);
     return true;
