@@ -12,11 +12,11 @@ static const char *describe_shape(const Onnx__TensorShapeProto *shape, Arena *ar
                                   bool *out_is_open) {
     *out_is_open = !shape;
     if (!shape || !shape->n_dim)
-        return shape ? "scalar" : "any shape";
+        return shape ? "scalar" : "any";
     Text text = text_new(arena);
     for (size_t axis = 0; axis < shape->n_dim; axis++) {
         const Onnx__TensorShapeProto__Dimension *size = shape->dim[axis];
-        text_printf(&text, "%s", axis ? " x " : "");
+        text_printf(&text, "%s", axis ? "," : "[");
         if (size->value_case == ONNX__TENSOR_SHAPE_PROTO__DIMENSION__VALUE_DIM_VALUE &&
             size->dim_value >= 0) {
             text_printf(&text, "%" PRId64, size->dim_value);
@@ -26,6 +26,7 @@ static const char *describe_shape(const Onnx__TensorShapeProto *shape, Arena *ar
         text_printf(&text, "%s", has_name && *size->dim_param ? size->dim_param : "?");
         *out_is_open |= axis || shape->n_dim == 1;
     }
+    text_printf(&text, "]");
     return text.data;
 }
 
