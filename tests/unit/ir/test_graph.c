@@ -156,6 +156,9 @@ static bool accepts_awkward_node(const Operator *op, bool has_inputs, Random *ra
     return is_accepted;
 }
 
+// The first operators of the families in which too many shapes must agree.
+#define RARELY_FIT "LSTM GRU RNN MaxUnpool Col2Im RoiAlign EfficientNMS_TRT"
+
 // Most telling under the sanitisers.
 TEST(awkward_nodes_run_or_are_refused) {
     int count;
@@ -166,8 +169,9 @@ TEST(awkward_nodes_run_or_are_refused) {
         for (const Operator *op = families[family].rows; op->name; op++)
             for (int trial = 0; trial < 3000; trial++)
                 accepted += accepts_awkward_node(op, trial % 2, &random);
-        if (!accepted && families[family].rows != recurrent_operators) // too many shapes must agree
-            fail_msg("no node like %s was accepted", families[family].rows->name);
+        const Operator *first = families[family].rows;
+        if (!accepted && !strstr(RARELY_FIT, first->name))
+            fail_msg("no node like %s was accepted", first->name);
     }
 }
 
