@@ -210,6 +210,7 @@ def test_an_overrun_and_a_skipped_row_are_named_and_resume_tries_again(rehearsal
     assert step["status"] == "passed" and len(step["data"]["rows"]) == 5
 
 
+@pytest.mark.exhaustive
 def test_preparing_needs_no_gpu_and_a_schedule_that_does_not_fit_is_searched_again(
     archive, tmp_path
 ):

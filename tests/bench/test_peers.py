@@ -82,7 +82,12 @@ def test_an_installed_peer_skips_without_a_gpu_or_its_provider(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "peer", ["onnxruntime", *(pytest.param(p, marks=pytest.mark.slow) for p in ("pytorch", "tvm"))]
+    "peer",
+    [
+        "onnxruntime",
+        pytest.param("pytorch", marks=pytest.mark.slow),
+        pytest.param("tvm", marks=[pytest.mark.slow, pytest.mark.exhaustive]),
+    ],
 )
 def test_on_the_cpu(peer, small_models, tmp_path, require):
     require(importlib.util.find_spec(PACKAGES[peer]), f"the package {PACKAGES[peer]}")

@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import pytest
 
-from tests.harness import CASES, TOLERANCE, assert_close, load_pb, weft
+from tests.harness import CASES, TOLERANCE, assert_close, load_pb, some_of, weft
 
 pytestmark = pytest.mark.lengthy
 
@@ -55,7 +55,7 @@ def test_case(case, tmp_path):
         verify(case, tmp_path)
 
 
-@pytest.mark.parametrize("case", NEED_SAMPLES)
+@pytest.mark.parametrize("case", some_of(NEED_SAMPLES, NEED_SAMPLES[0]))
 def test_case_with_its_data_as_samples(case, tmp_path):
     run_case(case, tmp_path, "--samples", CASES / case)
     judge_outputs(case, tmp_path)

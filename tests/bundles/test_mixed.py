@@ -11,6 +11,7 @@ from tests.operators.together import check_together, kinds_of_steps
 pytestmark = pytest.mark.slow
 
 
+@pytest.mark.exhaustive
 def test_three_kinds_of_model_share_a_kernel(tmp_path):
     tokens = np.random.default_rng(0).integers(0, 5000, (1, 40))
     text = {

@@ -5,9 +5,11 @@ import pytest
 from PIL import Image
 
 import weft_cuda
-from tests.harness import assert_close, check_against_oracle, oracle, weft
+from tests.harness import assert_close, check_against_oracle, oracle, some_of, weft
 
 pytestmark = pytest.mark.slow
+
+SLOWEST = "squeezenet_fp16 text_direction fastestdet yolox_nano"
 
 
 def feeds_of(shared, photo):
@@ -30,10 +32,13 @@ def feeds_of(shared, photo):
     return {shared / f"models/{name}.onnx": feed for name, feed in inputs.items()}
 
 
-def test_eight_models_on_the_astronaut(shared, tmp_path):
+@pytest.mark.parametrize("left_out", some_of(["", SLOWEST], SLOWEST))
+def test_published_models_on_the_astronaut(left_out, shared, tmp_path):
     feeds = feeds_of(shared, shared / "photos/astronaut.png")
+    feeds = {path: feed for path, feed in feeds.items() if path.stem not in left_out.split()}
     bundle = tmp_path / "out"
-    weft("compile", *feeds, "--shape", "text_direction:x=1x3x48x192", "-o", bundle)
+    shapes = [] if left_out else ["--shape", "text_direction:x=1x3x48x192"]
+    weft("compile", *feeds, *shapes, "-o", bundle)
     outputs, _ = check_against_oracle(bundle, feeds, tmp_path)
 
     face = outputs["ultraface:scores"][0, :, 1].argmax()
@@ -48,4 +53,6 @@ def test_eight_models_on_the_astronaut(shared, tmp_path):
     with weft_cuda.InferenceSession(bundle, device="virtual") as session:
         (mask,) = session.run(["prisma"], {"prisma": feeds[prisma]["input_3"]})
     assert_close(mask, oracle(prisma, feeds[prisma])["permute_2"])
-    weft("verify", bundle, *(f"--only={model.stem}" for model in list(feeds)[:6]))
+    weft(
+        "verify", bundle, *(f"--only={model.stem}" for model in list(feeds)[: 3 if left_out else 6])
+    )

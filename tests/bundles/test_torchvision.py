@@ -41,7 +41,9 @@ def test_trained_resnets_on_the_photographs(export, require, tmp_path):
     "sizes",
     [
         pytest.param({"alexnet": 224, "vgg16": 224, "resnet18": 224}, marks=pytest.mark.exhaustive),
-        {"mobilenet_v3": 224, "ssdlite": 320, "lraspp": 512},
+        pytest.param(
+            {"mobilenet_v3": 224, "ssdlite": 320, "lraspp": 512}, marks=pytest.mark.exhaustive
+        ),
     ],
     ids="+".join,
 )

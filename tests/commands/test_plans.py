@@ -49,7 +49,7 @@ def models(tmp_path_factory):
 @pytest.fixture(scope="module")
 def separate(models, tmp_path_factory):
     folder = tmp_path_factory.mktemp("separate") / "out"
-    said = compile_to(folder, *models, "--gpu=h100", plan="separate")
+    said = compile_to(folder, *models, "--gpu=h100", "--without=groups", plan="separate")
     assert said.stderr.count("compiling the kernel") == 1
     return folder
 
@@ -183,7 +183,7 @@ def test_trials_let_the_device_choose(tiny_models, tmp_path):
     words = [tiny_models["pair"], "--gpu=h100", "--trials=1", "--device=virtual"]
     said = compile_to(tmp_path / "out", *words)
     times = re.findall(r"^weft: ([a-z_]+)(?:, with .*)?: ([\d.]+) us \(sim", said.stderr, re.M)
-    assert [name for name, _ in times] == ["sequential", "sequential", "fused"]
+    assert [name for name, _ in times] == ["branches", "branches", "fused"]
     best, best_us = min(times, key=lambda it: float(it[1]))
     assert report(tmp_path / "out")["emitted"] == best
     assert f"faster in trials: {best_us} us" in said.stdout

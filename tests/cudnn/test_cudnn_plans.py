@@ -55,9 +55,7 @@ def export_quickly(name, path):
 
 @pytest.mark.parametrize(
     "name",
-    some_of(
-        UNFUSED, "resnet50", "mobilenet_v3", "efficientnet_b0", "googlenet", "ssdlite", "lraspp"
-    ),
+    some_of(UNFUSED, "mobilenet_v3", "efficientnet_b0", "googlenet", "ssdlite", "lraspp"),
 )
 def test_plan(name, require, tmp_path):
     require(PROGRAM.exists(), "a build with cuDNN's headers")

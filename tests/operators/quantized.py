@@ -28,6 +28,8 @@ def quantize(model, path, feeds, form, activations="uint8", weights="int8", per_
         per_channel=per_channel,
         activation_type=TYPES[activations],
         weight_type=TYPES[weights],
+        # With all 8 bits, ONNX Runtime's own sums saturate on processors without VNNI.
+        reduce_range=form == "operators",
     )
     return path
 

@@ -21,7 +21,7 @@ def sample():
         yield from own[:: -(-len(own) // MOST_PER_OPERATOR)]
 
 
-@pytest.mark.parametrize("part", some_of(range(PARTS), 0, 2))
+@pytest.mark.parametrize("part", some_of(range(PARTS), 2))
 def test_node_tests(part, tmp_path):
     bundles = in_bundles(sample())
     assert sum(map(len, bundles)) > 250

@@ -133,6 +133,7 @@ def test_sparks_addresses_are_gpu_numbers():
         worker.assigned_gpus(task("GPU-1234"))
 
 
+@pytest.mark.exhaustive
 def test_local_mode_with_bad_pictures(lookers, tmp_path):
     folder = tmp_path / "pictures"
     folder.mkdir()

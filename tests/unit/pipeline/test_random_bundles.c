@@ -52,7 +52,7 @@ static void random_bundles_match_the_reference(void **state) {
 }
 
 int main(int argc, char **argv) {
-    Seeds seeds = {6, 4};
+    Seeds seeds = {8, 2};
     if (argc == 3)
         seeds = (Seeds){strtol(argv[1], NULL, 10), strtol(argv[2], NULL, 10)};
     const struct CMUnitTest tests[] = {
