@@ -23,6 +23,7 @@ def test_the_trained_classifier_knows_an_espresso(require):
     assert hub.imagenet_classes()[logits.argmax()] == "espresso"
 
 
+@pytest.mark.exhaustive
 def test_the_demo_without_the_hub_matches_the_oracle(tmp_path):
     no_hub = {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "empty")}
     result = subprocess.run(

@@ -192,7 +192,8 @@ def test_trials_let_the_device_choose(tiny_models, tmp_path):
 def test_bench_has_every_row_and_names_the_emitted_one(separate):
     options = ["--json", "--rows", "sequential,multi_stream,stages"]
     result, kept = json.loads(weft("bench", separate, *options).stdout), report(separate)
-    assert [row["name"] for row in result["rows"]] == ["fused", *options[-1].split(",")]
+    wanted = dict.fromkeys(["fused", *options[-1].split(","), kept["emitted"]])
+    assert [row["name"] for row in result["rows"]] == list(wanted)
     assert result["emitted"] == kept["emitted"] != "fused"
     assert all(min(row["finishes_us"].values()) > 0 for row in result["rows"])
     table = weft("bench", separate, "--rows", "fused", "--runs", "0").stdout

@@ -13,7 +13,13 @@ SEEDS_PER_BUNDLE = 5
 TOLERANCES = {"fp16": 2e-3, "tf32": 2e-3, "fp32": 1e-5}
 
 
-@pytest.mark.parametrize(("part", "precision"), list(enumerate(["fp16"] * 3 + ["tf32", "fp32"])))
+@pytest.mark.parametrize(
+    ("part", "precision"),
+    [
+        pytest.param(part, precision, marks=[pytest.mark.exhaustive] * (part == 1))
+        for part, precision in enumerate(["fp16"] * 3 + ["tf32", "fp32"])
+    ],
+)
 def test_sweep(part, precision, tmp_path):
     seeds = range(part * SEEDS_PER_BUNDLE, (part + 1) * SEEDS_PER_BUNDLE)
     models = {
