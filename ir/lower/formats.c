@@ -6,8 +6,8 @@
 #include "ir/lower/steps/state.h"
 
 #include "ir/graph/elements.h"
-#include "ir/lower/bytes.h"
 #include "ir/lower/intervals.h"
+#include "ir/lower/steps/bytes.h"
 
 static Storage storage_for(ElementType type, bool is_wide) {
     if (type_bits(type) == 64)

@@ -61,7 +61,8 @@ Status import_model(const ModelSource *source, Arena *arena, Notices *notices, G
     TRY(message_read_model(source->path, &model));
     *out_graph = (Graph){.name = arena_printf(arena, "%s", source->name), .arena = arena};
     Arena scratch = {0};
-    Whole whole = {.pattern_has_matched = NEW(&scratch, bool, source->node_precisions.count)};
+    Whole whole = {.lengths = {out_graph, &scratch},
+                   .pattern_has_matched = NEW(&scratch, bool, source->node_precisions.count)};
     Importer importer = {.source = source,
                          .onnx = model->graph,
                          .scratch = &scratch,

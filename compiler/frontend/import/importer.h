@@ -14,6 +14,7 @@ typedef struct {
 } Whole;
 
 // There is one for the model's graph, and one for each branch or function that is read inside it.
+typedef struct Importer Importer;
 struct Importer {
     const ModelSource *source;
     const Onnx__GraphProto *onnx;
@@ -87,3 +88,10 @@ MUST_CHECK Status import_refuse_unknown(const Importer *importer, const Onnx__No
 const char *import_way_to_cut(const Importer *importer, const Onnx__NodeProto *stored);
 
 bool is_standard_domain(const char *domain);
+
+// graph_add_node(), for any node of the model's.
+MUST_CHECK Status add_node_with_lengths(Importer *importer, const Onnx__NodeProto *stored,
+                                        Node node);
+
+// After the model's own outputs.
+MUST_CHECK Status add_count_outputs(Importer *importer);

@@ -38,7 +38,7 @@ static Status take_trip(Unrolling *u, int64_t trip, Ints inputs, int skipped, In
         u->states.items[i] = out_outputs->items[skipped + i];
     for (int i = 0; i < trails; i++) {
         int tensor = out_outputs->items[skipped + u->states.count + i];
-        if (has_length(u->importer, tensor))
+        if (has_length(&u->importer->whole->lengths, tensor))
             return refuse(u, "it stacks results whose length depends on the data");
         PUSH(arena, &u->trails[i], tensor);
     }
@@ -128,7 +128,8 @@ static Status scan(Unrolling *u) {
     for (int i = 0; i < count; i++) {
         Shape shape = shape_of(b, scanned[i]);
         TRY(resolve_axis(list_item(u, "scan_input_axes", i), shape.rank, &axes[i]));
-        if ((i && shape.dims[axes[i]] != trips) || has_length(u->importer, scanned[i]))
+        if ((i && shape.dims[axes[i]] != trips) ||
+            has_length(&u->importer->whole->lengths, scanned[i]))
             return refuse(
                 u, "its scanned inputs must have one length, which is known at compile time");
         trips = shape.dims[axes[i]];

@@ -131,8 +131,8 @@ static Status import_both_branches(Importer *importer, const Onnx__NodeProto *st
     int condition = build_reshape(b, node->inputs.items[0], (Shape){0});
     bool are_alike = results[0].count == results[1].count;
     for (int i = 0; are_alike && i < results[0].count; i++) {
-        results[0].items[i] =
-            choose_with_lengths(importer, b, condition, results[0].items[i], results[1].items[i]);
+        results[0].items[i] = choose_with_lengths(&importer->whole->lengths, b, condition,
+                                                  results[0].items[i], results[1].items[i]);
         are_alike = results[0].items[i] != NO_TENSOR;
     }
     TRY(builder_finish(b, are_alike ? OK : FAIL("its branches give different shapes")));

@@ -1,6 +1,6 @@
 #include "compiler/frontend/precision/precision.h"
 
-#include "compiler/frontend/precision/int8/calibration.h"
+#include "compiler/frontend/precision/calibration.h"
 #include "compiler/frontend/precision/planner.h"
 #include "compiler/frontend/precision/rules.h"
 #include "ir/graph/operator.h"

@@ -5,7 +5,7 @@
 #include "compiler/frontend/passes/passes.h"
 #include "compiler/frontend/passes/patterns/match.h"
 #include "ir/accuracy/traits.h"
-#include "ir/lower/bytes.h"
+#include "ir/lower/steps/bytes.h"
 #include "ir/operators/movement/slice.h"
 
 #include <math.h>

@@ -10,7 +10,7 @@
 #include "compiler/frontend/passes/patterns/match.h"
 #include "ir/accuracy/traits.h"
 #include "ir/graph/text/structure.h"
-#include "ir/lower/bytes.h"
+#include "ir/lower/steps/bytes.h"
 #include "support/numbers.h"
 
 #include <math.h>

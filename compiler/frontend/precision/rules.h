@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ir/graph/builder.h"
-#include "ir/lower/bytes.h"
+#include "ir/lower/steps/bytes.h"
 
 // Quantised layers multiply the integers themselves, which fp16 holds exactly, and scale the sums.
 MUST_CHECK Status keep_quantized_values_whole(Graph *graph);

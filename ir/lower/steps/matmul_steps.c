@@ -1,7 +1,7 @@
 // The steps that run on tensor cores, and their weights.
 #include "ir/lower/steps/arrange.h"
 
-#include "ir/lower/bytes.h"
+#include "ir/lower/steps/bytes.h"
 #include "ir/lower/steps/state.h"
 #include "support/numbers.h"
 

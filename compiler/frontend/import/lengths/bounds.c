@@ -7,16 +7,16 @@
 
 enum { MOST_INPUTS = 16, MOST_ELEMENTS = 64 };
 
-Bounds bounds_of(const Importer *importer, int tensor) {
-    if (tensor == NO_TENSOR || importer->graph->tensors.items[tensor].data)
+Bounds bounds_of(const Lengths *lengths, int tensor) {
+    if (tensor == NO_TENSOR || lengths->graph->tensors.items[tensor].data)
         return (Bounds){true, tensor, tensor};
-    return dynamic_of(importer, tensor).bounds;
+    return dynamic_of(lengths, tensor).bounds;
 }
 
-void set_bounds(Importer *importer, int tensor, int low, int high) {
-    Tensor *tensors = importer->graph->tensors.items;
+void set_bounds(Lengths *lengths, int tensor, int low, int high) {
+    Tensor *tensors = lengths->graph->tensors.items;
     if (memcmp(tensors[low].data, tensors[high].data, tensor_host_bytes(&tensors[low])) != 0)
-        dynamic_for(importer, tensor)->bounds = (Bounds){true, low, high};
+        dynamic_for(lengths, tensor)->bounds = (Bounds){true, low, high};
     else
         tensors[tensor].data = tensors[low].data;
 }
@@ -82,7 +82,7 @@ static Bounds fold_bounds(Builder *b, const Node *node, const Bounds *in) {
 
 void follow_bounds(Site *site) {
     const Node *node = site->node;
-    Graph *graph = site->importer->graph;
+    Graph *graph = site->lengths->graph;
     int output = node->outputs.items[0];
     const Tensor *made = &graph->tensors.items[output];
     Bounds in[MOST_INPUTS] = {0};
@@ -90,12 +90,12 @@ void follow_bounds(Site *site) {
         shape_elements(&made->shape) > MOST_ELEMENTS)
         return;
     for (int i = 0; i < node->inputs.count; i++)
-        if (!(in[i] = bounds_of(site->importer, node->inputs.items[i])).is_known)
+        if (!(in[i] = bounds_of(site->lengths, node->inputs.items[i])).is_known)
             return;
-    Builder builder = builder_for(graph, node, site->importer->scratch);
+    Builder builder = builder_for(graph, node, site->lengths->scratch);
     Bounds out = fold_bounds(&builder, node, in);
     if (out.is_known && !failed(builder.status) && graph->tensors.items[out.low].data &&
         graph->tensors.items[out.high].data)
-        set_bounds(site->importer, output, out.low, out.high);
+        set_bounds(site->lengths, output, out.low, out.high);
     status_free(builder.status); // bounds are optional
 }

@@ -131,9 +131,9 @@ static bool follow_gather(Site *site) {
         if (failed(site->b->status))
             return true;
         site->node->inputs.items[1] = index;
-        dynamic_for(site->importer, index)->length = indices;
+        dynamic_for(site->lengths, index)->length = indices;
     }
-    if (!dynamic_of(site->importer, input_at(site, 1)).pads_with_last)
+    if (!dynamic_of(site->lengths, input_at(site, 1)).pads_with_last)
         fill_padding(site, 1, 0);
     return !picks_rows || taken == 1;
 }

@@ -3,10 +3,7 @@
 // results.
 #pragma once
 
-#include "compiler/frontend/import/protobuf/message.h"
 #include "ir/graph/builder.h"
-
-typedef struct Importer Importer;
 
 typedef struct {
     bool is_open;
@@ -41,18 +38,13 @@ typedef struct {
 } Dynamic;
 
 typedef struct {
+    Graph *graph;
+    Arena *scratch;
     ARRAY(Dynamic) by_tensor; // it ends after the last that has either
     Ints counts;              // that become outputs
 } Lengths;
 
-// graph_add_node(), for any node of the model's.
-MUST_CHECK Status add_node_with_lengths(Importer *importer, const Onnx__NodeProto *stored,
-                                        Node node);
-
-bool has_length(const Importer *importer, int tensor);
+bool has_length(const Lengths *lengths, int tensor);
 
 // One of two tensors that differ in the length of at most one axis; else NO_TENSOR.
-int choose_with_lengths(Importer *importer, Builder *b, int condition, int yes, int no);
-
-// After the model's own outputs.
-MUST_CHECK Status add_count_outputs(Importer *importer);
+int choose_with_lengths(Lengths *lengths, Builder *b, int condition, int yes, int no);

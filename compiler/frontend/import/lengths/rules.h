@@ -2,26 +2,26 @@
 // as any other is, and says which length its outputs get.
 #pragma once
 
-#include "compiler/frontend/import/importer.h"
+#include "compiler/frontend/import/lengths/lengths.h"
 #include "ir/graph/builder.h"
 #include "ir/graph/layout/view.h"
 
 typedef struct {
-    Importer *importer;
+    Lengths *lengths;
     Node *node;
     Builder *b;
     Length result;
 } Site;
 
-Dynamic dynamic_of(const Importer *importer, int tensor);
-Dynamic *dynamic_for(Importer *importer, int tensor); // to change; valid until the next call
+Dynamic dynamic_of(const Lengths *lengths, int tensor);
+Dynamic *dynamic_for(Lengths *lengths, int tensor); // to change; valid until the next call
 
 static inline int input_at(const Site *site, int input) {
     return input < site->node->inputs.count ? site->node->inputs.items[input] : NO_TENSOR;
 }
 
 static inline Length length_at(const Site *site, int input) {
-    return dynamic_of(site->importer, input_at(site, input)).length;
+    return dynamic_of(site->lengths, input_at(site, input)).length;
 }
 
 // Each is false where the node would mix in the padding, or needs what only a run can tell.
@@ -42,11 +42,11 @@ int widen_axis(Builder *b, int tensor, int axis, int64_t room); // with zeros at
 void replace_node(Site *site, int tensor);
 
 // The bounds of a constant are itself.
-Bounds bounds_of(const Importer *importer, int tensor);
+Bounds bounds_of(const Lengths *lengths, int tensor);
 
 // For a node that has been added. An output that can have only one value becomes that constant.
 void follow_bounds(Site *site);
-void set_bounds(Importer *importer, int tensor, int low, int high);
+void set_bounds(Lengths *lengths, int tensor, int low, int high);
 
 // Before the rule: a suppression, or a gather of what it chose, reads the rows where they lay.
 // Returns the mask if it is a suppression, whose result pack_choices() must then renumber.

@@ -18,7 +18,7 @@ typedef struct {
 static bool read_sizes(Site *site, int input, Sizes *out_sizes) {
     Builder *b = site->b;
     int tensor = input_at(site, input);
-    Bounds bounds = bounds_of(site->importer, tensor);
+    Bounds bounds = bounds_of(site->lengths, tensor);
     *out_sizes = (Sizes){.open = NO_AXIS};
     if (tensor == NO_TENSOR || !bounds.is_known || type_is_float(type_of(b, tensor)))
         return false;
@@ -57,7 +57,7 @@ static bool give_with_count(Site *site, Shape shape, int64_t *numbers, int place
         APPLY("Add", low,
               APPLY("Mul", length_at(site, 0).count, build_constant(b, TYPE_I64, shape, numbers)));
     if (!failed(b->status))
-        set_bounds(site->importer, sizes, low, high);
+        set_bounds(site->lengths, sizes, low, high);
     replace_node(site, sizes);
     return true;
 }
@@ -187,7 +187,7 @@ static bool follow_range(Site *site) {
     if (!read_sizes(site, 0, &start) || !read_sizes(site, 1, &end) || !read_sizes(site, 2, &step) ||
         start.open != NO_AXIS || step.open != NO_AXIS || end.count != 1 || step.highs[0] != 1)
         return false;
-    site->node->inputs.items[1] = bounds_of(site->importer, input_at(site, 1)).high;
+    site->node->inputs.items[1] = bounds_of(site->lengths, input_at(site, 1)).high;
     int count = APPLY("Sub", end.value, build_whole(b, start.highs[0]));
     site->result = (Length){true, .count = APPLY("Max", count, build_whole(b, 0))};
     return true;

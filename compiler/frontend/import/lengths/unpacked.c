@@ -10,7 +10,7 @@
 enum { BOX_COLUMN = 2, MOST_INPUTS = 16 };
 
 static Unpacked unpacked_at(const Site *site, int input) {
-    return dynamic_of(site->importer, input_at(site, input)).unpacked;
+    return dynamic_of(site->lengths, input_at(site, input)).unpacked;
 }
 
 int read_unpacked(Site *site) {
@@ -32,7 +32,7 @@ int read_unpacked(Site *site) {
                                : APPLY("Where", data.mask, other.tensor,
                                        build_number(b, type_of(b, other.tensor), -INFINITY));
     if (gathers)
-        *dynamic_for(site->importer, other.tensor) = (Dynamic){length, .pads_with_last = true};
+        *dynamic_for(site->lengths, other.tensor) = (Dynamic){length, .pads_with_last = true};
     return gathers ? NO_TENSOR : data.mask;
 }
 
@@ -47,7 +47,7 @@ int pack_choices(Site *site, int choices, int mask) {
 
 static Unpacked unpack_non_zero(const Site *site, Builder *b, int mask) {
     Shape shape = shape_of(b, mask);
-    if (shape.rank != 1 || has_length(site->importer, mask))
+    if (shape.rank != 1 || has_length(site->lengths, mask))
         return (Unpacked){0};
     return (Unpacked){UNPACKED_ROWS,
                       build_reshape(b, build_count(b, shape.dims[0], 0), (Shape){2, {1, -1}}),
@@ -84,7 +84,7 @@ static Unpacked unpack_rows(Site *site, Builder *b, const Node *node) {
         (node_is_among(node, " Div Mod ") && !type_is_float(type_of(b, node->outputs.items[0]))))
         return (Unpacked){0};
     for (int i = 0; i < node->inputs.count; i++) {
-        Dynamic own = dynamic_of(site->importer, inputs[i] = node->inputs.items[i]);
+        Dynamic own = dynamic_of(site->lengths, inputs[i] = node->inputs.items[i]);
         if (!own.length.is_open)
             continue;
         if (own.unpacked.kind != UNPACKED_ROWS || own.length.count != site->result.count ||
@@ -106,9 +106,9 @@ static Unpacked unpack_rows(Site *site, Builder *b, const Node *node) {
 void follow_unpacked(Site *site, const Node *given) {
     int output = given->outputs.items[0];
     bool is_gather = node_is_among(given, " Gather GatherND ");
-    if (!has_length(site->importer, output) || given->outputs.count != 1)
+    if (!has_length(site->lengths, output) || given->outputs.count != 1)
         return;
-    Builder builder = builder_for(site->importer->graph, given, site->importer->scratch);
+    Builder builder = builder_for(site->lengths->graph, given, site->lengths->scratch);
     int first = given->inputs.count ? given->inputs.items[0] : NO_TENSOR;
     Unpacked unpacked = {0};
     if (node_is(given, "NonZero"))
@@ -116,9 +116,9 @@ void follow_unpacked(Site *site, const Node *given) {
     else if (site->result.is_open && unpacked_at(site, 0).kind > UNPACKED_ROWS)
         unpacked = unpack_places(site, &builder);
     else if (site->result.is_open) // a gather's rule has hidden its indices behind a Where
-        unpacked = unpack_rows(
-            site, &builder, is_gather && !has_length(site->importer, first) ? given : site->node);
+        unpacked = unpack_rows(site, &builder,
+                               is_gather && !has_length(site->lengths, first) ? given : site->node);
     if (unpacked.kind && !failed(builder.status))
-        dynamic_for(site->importer, output)->unpacked = unpacked;
+        dynamic_for(site->lengths, output)->unpacked = unpacked;
     status_free(builder.status); // the packed form always serves
 }

@@ -1,7 +1,7 @@
-#include "compiler/frontend/precision/int8/calibration.h"
+#include "compiler/frontend/precision/calibration.h"
 
-#include "compiler/frontend/precision/int8/families.h"
-#include "compiler/frontend/precision/int8/histogram.h"
+#include "compiler/frontend/precision/families.h"
+#include "compiler/frontend/precision/histogram.h"
 #include "compiler/frontend/precision/rules.h"
 #include "ir/reference/reference.h"
 #include "support/core/text.h"

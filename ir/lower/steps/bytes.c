@@ -1,4 +1,4 @@
-#include "ir/lower/bytes.h"
+#include "ir/lower/steps/bytes.h"
 
 #include "ir/accuracy/traits.h"
 #include "ir/graph/operator.h"

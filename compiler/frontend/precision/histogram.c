@@ -1,4 +1,4 @@
-#include "compiler/frontend/precision/int8/histogram.h"
+#include "compiler/frontend/precision/histogram.h"
 
 #include <float.h>
 #include <math.h>

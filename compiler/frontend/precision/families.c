@@ -1,4 +1,4 @@
-#include "compiler/frontend/precision/int8/families.h"
+#include "compiler/frontend/precision/families.h"
 
 #include "compiler/frontend/precision/rules.h"
 #include "ir/accuracy/traits.h"
