@@ -49,7 +49,7 @@ def models(tmp_path_factory):
 @pytest.fixture(scope="module")
 def separate(models, tmp_path_factory):
     folder = tmp_path_factory.mktemp("separate") / "out"
-    said = compile_to(folder, *models, "--gpu=h100", "--without=groups", plan="separate")
+    said = compile_to(folder, *models, "--gpu=h100", plan="separate")
     assert said.stderr.count("compiling the kernel") == 1
     return folder
 
@@ -94,7 +94,9 @@ def test_the_manifest_or_the_schedule_gives_the_same_bytes(separate, tmp_path):
     "plan, barriers", [("sequential early 1", ""), ("stages early 0", "barrier {last} after 4\n")]
 )
 def test_an_edited_plan_runs_as_written(plan, barriers, separate, models, tmp_path):
-    text = re.sub(r"^barrier .*\n", "", (separate / "schedule.txt").read_text(), flags=re.M)
+    compile_to(tmp_path / "ungrouped", separate / "bundle.yaml", "--without=groups")
+    text = (tmp_path / "ungrouped/schedule.txt").read_text()
+    text = re.sub(r"^barrier .*\n", "", text, flags=re.M)
     last = re.findall(r"^step (\d+)", text, re.M)[-1]
     text = re.sub(r"^separate .*", f"separate {plan}", text, flags=re.M)
     (tmp_path / "edited.txt").write_text(text + barriers.format(last=last))

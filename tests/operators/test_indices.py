@@ -109,7 +109,7 @@ def test_suppression_fills_its_bound_and_counts(tmp_path):
     models = {
         "bounded": detector(tail, "kept found"),
         "unbounded": detector(classes=1, most=2**63 - 1),
-        "crowded": detector(classes=1, boxes=5000),
+        "crowded": detector(classes=1, boxes=5000, most=400),
     }
     outputs, expected = run_together(models, tmp_path)
     for name, wanted in expected.items():

@@ -58,10 +58,10 @@ def test_fields_from_a_newer_schema(tmp_path):
 
 
 def test_missing_operators_are_listed_together(tmp_path):
-    nodes = [node("Det", f"t{i}", f"t{i + 1}") for i in range(5)]
+    nodes = [node("Bernoulli", f"t{i}", f"t{i + 1}") for i in range(5)]
     nodes += [node("Relu", "t5", "r", domain="acme"), node("Unique", "r", name='best "k"\n')]
     assert refusal(make_model(nodes, {"t0": X}), tmp_path).splitlines()[1:4] == [
-        '  Det, at nodes "t1", "t2", "t3" and 2 more',
+        '  Bernoulli, at nodes "t1", "t2", "t3" and 2 more',
         r'  Unique, at node "best \"k\"\x0a"',
         '  acme.Relu, at node "r"',
     ]
