@@ -108,7 +108,8 @@ static FeedForward sizes_of(const Problem *problem, const Tiling *tiling, Kernel
                      .rows = tile->rows,
                      .input_chunks = even_chunks(input_columns(problem)),
                      .hidden_chunks = projection ? split_chunks(projection, tiling)
-                                                 : even_chunks(hidden->extent[COLUMN_AXIS]),
+                                      : hidden   ? even_chunks(hidden->extent[COLUMN_AXIS])
+                                                 : 0,
                      .columns = tile->columns,
                      .norm_columns = norm ? (int)norm->extent[COLUMN_AXIS] : 1,
                      .normalizer = norm ? norm->normalizer : 0};

@@ -23,19 +23,26 @@ static int64_t repeated_pitch(const Step *step, const Access *access, int64_t re
     return access_row_pitch(&runs, access);
 }
 
-GateLayers gate_layers(const Problem *problem) {
-    const Step *first = problem_first_step(problem), *scaling = first;
-    while (scaling <= problem->step && !scaling->operand_count)
+// The first step with a second operand, or else the last.
+static const Step *find_scaling(const Problem *problem) {
+    const Step *scaling = problem_first_step(problem);
+    while (scaling < problem->step && !scaling->operand_count)
         scaling++;
-    bool has_map = scaling <= problem->step && scaling->kind == STEP_MAP;
-    if (scaling > problem->step || scaling + 1 < problem->step || scaling - first > 1 + has_map)
-        return (GateLayers){0};
+    return scaling;
+}
+
+GateLayers gate_layers(const Problem *problem) {
+    const Step *first = problem_first_step(problem), *scaling = find_scaling(problem);
+    bool has_map = scaling->kind == STEP_MAP;
     GateLayers layers = {.scaling = scaling,
                          .projection = scaling < problem->step ? problem->step : NULL,
                          .image = has_map ? &scaling->input : &scaling->operands[0]};
-    layers.excite = scaling - has_map >= first ? scaling - has_map : NULL;
-    layers.squeeze = layers.excite && layers.excite > first ? first : NULL;
-    layers.vector = layers.excite ? &first->input : &scaling->operands[0];
+    layers.vector = &scaling->operands[0];
+    if (scaling - first >= has_map) {
+        layers.excite = scaling - has_map;
+        layers.squeeze = scaling - first > has_map ? first : NULL;
+        layers.vector = &first->input;
+    }
     layers.pixels = count_repeats(scaling, has_map ? &scaling->operands[0] : &scaling->input);
     return layers;
 }
@@ -60,12 +67,15 @@ static bool is_gate_product(const Problem *problem, const Step *step) {
 }
 
 bool supports_gate(const Problem *problem) {
+    const Step *first = problem_first_step(problem), *scaling = find_scaling(problem);
+    if (!scaling->operand_count || scaling + 1 < problem->step ||
+        scaling - first > 1 + (scaling->kind == STEP_MAP))
+        return false;
     const GateLayers layers = gate_layers(problem);
-    const Step *first = problem_first_step(problem), *scaling = layers.scaling,
-               *squeeze = layers.squeeze, *excite = layers.excite, *projection = layers.projection;
-    if (!scaling || layers.pixels < 2 || !has_simple_layers(problem) ||
-        has_quantized_layers(problem) || scaling->checks_input ||
-        !is_gate_product(problem, squeeze) || !is_gate_product(problem, excite))
+    const Step *squeeze = layers.squeeze, *excite = layers.excite, *projection = layers.projection;
+    if (layers.pixels < 2 || !has_simple_layers(problem) || has_quantized_layers(problem) ||
+        scaling->checks_input || !is_gate_product(problem, squeeze) ||
+        !is_gate_product(problem, excite))
         return false;
     const Problem alone =
         problem_of(problem->program, (int)(scaling - problem->program->steps.items));

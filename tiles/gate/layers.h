@@ -11,7 +11,7 @@ typedef struct {
     int64_t pixels;               // of an image
 } GateLayers;
 
-GateLayers gate_layers(const Problem *problem); // with no scaling if it has another form
+GateLayers gate_layers(const Problem *problem); // of a problem that is supported
 bool supports_gate(const Problem *problem);
 Gate gate_of(const Problem *problem, const Tiling *tiling, KernelShape shape);
 int64_t gate_vector_pitch(const Problem *problem); // from one image's to the next

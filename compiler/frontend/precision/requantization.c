@@ -162,7 +162,8 @@ static bool is_private(const Matcher *matcher, int tensor) {
 }
 
 static bool is_scaled(const Matcher *matcher, const Node *node) {
-    return is(node, "Mul") && tensor_at(matcher, input_of(node, 1))->data &&
+    return node->inputs.count == 2 && is(node, "Mul") &&
+           tensor_at(matcher, input_of(node, 1))->data &&
            tensor_at(matcher, input_of(node, 1))->type == TYPE_F32;
 }
 

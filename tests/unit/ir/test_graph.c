@@ -170,7 +170,7 @@ TEST(awkward_nodes_run_or_are_refused) {
             for (int trial = 0; trial < 3000; trial++)
                 accepted += accepts_awkward_node(op, trial % 2, &random);
         const Operator *first = families[family].rows;
-        if (!accepted && !strstr(RARELY_FIT, first->name))
+        if (!accepted && first->name && !strstr(RARELY_FIT, first->name))
             fail_msg("no node like %s was accepted", first->name);
     }
 }

@@ -23,7 +23,7 @@ void set_bounds(Lengths *lengths, int tensor, int low, int high) {
 
 // With a bit for each input that is at its upper bound.
 static int fold_at(Builder *b, const Node *node, const Bounds *bounds, unsigned corner) {
-    int inputs[MOST_INPUTS];
+    int inputs[MOST_INPUTS] = {0};
     Node copy = *node;
     for (int i = 0; i < node->inputs.count; i++)
         inputs[i] = corner >> i & 1 ? bounds[i].high : bounds[i].low;

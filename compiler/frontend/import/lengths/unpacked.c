@@ -79,7 +79,7 @@ static Unpacked unpack_places(Site *site, Builder *b) {
 
 // For a node that treats each row alike. One that is not picked must not fail the run.
 static Unpacked unpack_rows(Site *site, Builder *b, const Node *node) {
-    int inputs[MOST_INPUTS], mask = NO_TENSOR;
+    int inputs[MOST_INPUTS] = {0}, mask = NO_TENSOR;
     if (node->inputs.count > MOST_INPUTS || node->op->reads_halves ||
         (node_is_among(node, " Div Mod ") && !type_is_float(type_of(b, node->outputs.items[0]))))
         return (Unpacked){0};
