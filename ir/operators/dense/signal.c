@@ -78,7 +78,7 @@ static Status expand_dft(Builder *b, const Call *call) {
     int64_t size = shape->dims[axis];
     bool is_real = t.is_inverse && is_onesided;
     TRY(call_scalar(call, 1, (double)(is_real ? 2 * (size - 1) : size), &length));
-    t.length = integer_from_float(length);
+    t.length = min_i64(max_i64(integer_from_float(length), 0), MOST_FACTORS + 1);
     t.inputs = min_i64(size, is_real ? t.length / 2 + 1 : t.length);
     t.outputs = is_onesided && !is_real ? t.length / 2 + 1 : t.length;
     t.output_parts -= is_real;

@@ -83,9 +83,11 @@ static Status decode_pooling(const Call *call, Pooling *out_pooling) {
         (Pooling){call_input(call, 2)->shape.dims[0], node_int(call->node, "sampling_ratio", 0),
                   node_float(call->node, "spatial_scale", 1),
                   .is_aligned = call->node->opset >= 16 && !mode, .is_mean = !combiner};
-    if (out_pooling->ratio < 0 || node_int(call->node, "output_height", 1) < 1 ||
-        node_int(call->node, "output_width", 1) < 1)
-        return FAIL("its output's sizes must be positive, and its sampling_ratio not negative");
+    int64_t height = node_int(call->node, "output_height", 1),
+            width = node_int(call->node, "output_width", 1);
+    if (out_pooling->ratio < 0 || height < 1 || width < 1 || out_pooling->ratio > 4096 ||
+        height > 4096 || width > 4096)
+        return FAIL("its output's sizes must be from 1 to 4096, and its sampling_ratio from 0");
     return call_expect_shape(call, call_input(call, 1), (Shape){2, {out_pooling->regions, 4}});
 }
 
