@@ -40,6 +40,9 @@ typedef struct {
     // apart from the timed runs, which its probes would slow.
     Status (*probe)(void *state, CUstream stream, double *out_finishes_us);
 
+    // May be NULL. Forgets the runs so far, and takes the batches of `values`, by tensor number.
+    Status (*restart)(void *state, const Tensor *values);
+
     void (*release)(void *state); // may be NULL; called before the device is closed
 } Row;
 

@@ -1,6 +1,7 @@
 // Writes the file that runtime/format.h describes.
 #include "codegen/codegen.h"
 #include "codegen/launches.h"
+#include "codegen/pipeline_records.h"
 #include "codegen/source/step_kernels.h"
 #include "codegen/tables/tables.h"
 #include "runtime/format.h"
@@ -133,7 +134,7 @@ static BundleTarget add_target(Writer *writer, const Layout *layout, const Targe
 
 static BundleTensor tensor_record(Writer *writer, const Layout *layout, const Port *port) {
     const Buffer *buffer = &layout->program->buffers.items[port->buffer];
-    BundleTensor tensor = {.name = add_name(writer, buffer->name),
+    BundleTensor tensor = {.name = add_name(writer, port->source ? port->source : buffer->name),
                            .model = (uint32_t)buffer->model,
                            .region = (uint32_t)layout->locations[port->buffer].region,
                            .is_output = buffer->kind == BUFFER_OUTPUT,
@@ -147,17 +148,20 @@ static void add_records(Writer *writer, const Layout *layout, BundleHeader *head
     ARRAY(BundleModel) models = {0};
     ARRAY(BundleTensor) tensors = {0};
     ARRAY(BundleStep) steps = {0};
-    FOR_EACH (Model, model, layout->program->models) {
+    PipelineRecords pipeline = pipeline_records(layout, writer->arena);
+    FOR_EACH (Model, model, layout->program->models)
         PUSH(writer->arena, &models, (BundleModel){add_name(writer, model->name)});
-        FOR_EACH (Port, port, model->ports)
-            PUSH(writer->arena, &tensors, tensor_record(writer, layout, port));
-    }
+    for (int i = 0; i < pipeline.tensors.count; i++)
+        PUSH(writer->arena, &tensors, tensor_record(writer, layout, pipeline.tensors.items[i]));
     FOR_EACH (Step, step, layout->program->steps)
         PUSH(writer->arena, &steps,
              (BundleStep){add_name(writer, step->name), (uint32_t)step->model});
     header->models = ADD_ARRAY(writer, models);
     header->tensors = ADD_ARRAY(writer, tensors);
     header->steps = ADD_ARRAY(writer, steps);
+    header->roles = ADD_ARRAY(writer, pipeline.roles);
+    header->uses = ADD_ARRAY(writer, pipeline.uses);
+    header->delays = ADD_ARRAY(writer, pipeline.delays);
 }
 
 Bytes codegen_bundle_of(const Program *program, const Target *targets, int target_count,

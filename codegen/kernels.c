@@ -6,6 +6,7 @@
 #include "codegen/tables/tables.h"
 #include "runtime/format.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 static void emit_task_counts(Text *text, const Program *program, const Schedule *schedule) {
@@ -44,6 +45,8 @@ static const char *kernel_source(const Program *program, const Schedule *schedul
                 "%d, TIMELINE_AT = %zu;\n",
                 schedule->order.count, program->steps.count, counter_count(&layout),
                 records_timeline ? control_bytes(&layout) : 0);
+    text_printf(&text, "    static constexpr unsigned long long GUARDED_MODELS = %#" PRIx64 ";\n",
+                guarded_models(program));
     emit_kernel_members(&text, program, &layout.formulas, choices, program->steps.count);
     emit_task_counts(&text, program, schedule);
     text_printf(
@@ -76,7 +79,7 @@ Status codegen_profiling_kernel(const Program *program, const Schedule *schedule
     return OK;
 }
 
-// Its only static shared memory is a Job: the step, and then the task.
+// Its static shared memory starts with a Job: the step, and then the task.
 const char *codegen_task_labels(Arena *arena) {
     return arena_printf(arena, "step@%zu,ticket@%zu",
                         sizeof(DeviceStep) + offsetof(DeviceTask, step),

@@ -20,6 +20,8 @@ static BundleRange add_patches(const StepLaunch *argument, Arena *arena, Launche
             add_patch(offsetof(StepLaunch, step) + at + offsetof(DeviceAccess, address),
                       access.region, arena, all);
     }
+    if (argument->guard.region)
+        add_patch(offsetof(StepLaunch, guard.count), argument->guard.region, arena, all);
     add_patch(offsetof(StepLaunch, arrival_counters), REGION_CONTROL, arena, all);
     add_patch(offsetof(StepLaunch, task_times), REGION_CONTROL, arena, all);
     add_patch(offsetof(StepLaunch, signals), PATCH_SIGNALS, arena, all);
@@ -52,7 +54,9 @@ static void join_branches(const Layout *layout, const int *numbers, Arena *arena
                 PUSH(arena, &ends, schedule->bands.items[band].step);
         if (ends.count < 2)
             continue;
-        BundleLaunch join = {.model = (uint32_t)model,
+        BundleLaunch join = {.model = (uint16_t)model,
+                             .phase =
+                                 (uint16_t)program->steps.items[ends.items[ends.count - 1]].phase,
                              .barriers = add_barriers(ends, numbers, arena, all)};
         PUSH(arena, &all->launches, join);
     }
@@ -74,10 +78,12 @@ Launches launches_of(const Layout *layout, Arena *arena) {
         StepLaunch argument = describe_step_launch(
             program, choice, layout->locations, layout->formulas.numbers,
             sizeof(Control) + (size_t)layout->first_counters[*index] * sizeof(unsigned));
+        argument.guard = describe_guard(layout, *index);
         argument.task_times =
             control_bytes(layout) + (size_t)first_tickets[*index] * sizeof(TaskTimes);
         BundleLaunch launch = {
-            .model = (uint32_t)problem.step->model,
+            .model = (uint16_t)problem.step->model,
+            .phase = (uint16_t)problem.step->phase,
             .blocks = (uint32_t)schedule->grids[*index].tasks,
             .threads = (uint32_t)kernel_threads(choice->shape),
             .shared_bytes = (uint32_t)tiling_shared_bytes(&problem, &choice->tiling, choice->shape),

@@ -2,8 +2,7 @@
 #pragma once
 
 #include "codegen/codegen.h"
-#include "compiler/frontend/import/import.h"
-#include "compiler/frontend/precision/precision.h"
+#include "compiler/frontend/feeds/feeds.h"
 #include "compiler/plan_choice.h"
 #include "search/trials.h"
 
@@ -11,6 +10,7 @@ typedef struct {
     const ModelSource *models;
     int model_count;
     PrecisionChoice *precisions; // by model, and filled in; may be NULL
+    Feeds *feeds;                // likewise
     SearchOptions search;
     PlanRequest plan;
     Trials trials; // none where the count is 0

@@ -1,7 +1,6 @@
 #include "compiler/pipeline.h"
 
 #include "compiler/frontend/passes/passes.h"
-#include "ir/lower/lower.h"
 #include "ir/program/program_text.h"
 
 #include <string.h>
@@ -38,12 +37,13 @@ static void dump_graph(const CompileOptions *options, const char *stage, const G
                                    graph_text(graph, scratch)));
 }
 
-static Status add_model(const CompileOptions *options, const ModelSource *source, Arena *scratch,
+static Status add_model(const CompileOptions *options, Feeds *feeds, int model, Arena *scratch,
                         Program *program, ModelSummary *out_summary) {
+    const ModelSource *source = &options->models[model];
     options->progress(arena_printf(scratch, "reading %s", source->path));
     Graph graph;
     Notices notices = {0};
-    TRY(import_model(source, scratch, &notices, &graph));
+    TRY(import_fed_model(feeds, options->models, model, scratch, &notices, &graph));
     for (int i = 0; i < notices.count; i++)
         options->notice(notices.items[i]);
     out_summary->node_count = graph.nodes.count;
@@ -55,14 +55,16 @@ static Status add_model(const CompileOptions *options, const ModelSource *source
             dump_graph(options, pass->name, &graph, scratch);
     }
 
-    PrecisionChoice *choice = options->precisions ? &options->precisions[source - options->models]
-                                                  : &(PrecisionChoice){.arena = scratch};
+    PrecisionChoice *choice =
+        options->precisions ? &options->precisions[model] : &(PrecisionChoice){.arena = scratch};
+    TRY_AT(pass_samples_on(feeds, model, &graph, choice), "%s", source->path);
     TRY_AT(choose_precision(&graph, choice, options->progress), "%s", source->path);
     for (int i = 0; i < graph.notices.count; i++)
         options->notice(arena_printf(scratch, "%s: %s", source->path, graph.notices.items[i]));
     dump_graph(options, "precision", &graph, scratch);
 
-    return status_at(lower_graph(&graph, program), "%s", source->path);
+    TRY(add_boxes(feeds, model, &graph));
+    return status_at(lower_fed_model(feeds, model, &graph, program), "%s", source->path);
 }
 
 // One graph at a time: its fp32 weights are the largest thing that the compiler holds.
@@ -70,14 +72,15 @@ Status compile_program(const CompileOptions *options, Arena *arena, Program *out
                        ModelSummary **out_models) {
     *out_program = (Program){.arena = arena};
     *out_models = NEW(arena, ModelSummary, options->model_count);
+    Feeds *feeds = options->feeds ? options->feeds : feeds_new(arena);
     for (int i = 0; i < options->model_count; i++) {
         Arena scratch = {0};
-        Status status =
-            add_model(options, &options->models[i], &scratch, out_program, *out_models + i);
+        Status status = add_model(options, feeds, i, &scratch, out_program, *out_models + i);
         arena_free(&scratch);
         TRY(status);
         TRY(codegen_check_limits(out_program));
     }
+    link_delays(feeds, out_program);
     if (is_dumped(options, "lower"))
         options->dump(program_text(out_program, arena));
     return status_at(program_verify(out_program), "a fault in Weft's lowering; please report it");
@@ -235,6 +238,20 @@ static void warn_of_deadlines(const CompileOptions *options, const Program *prog
     }
 }
 
+static void note_assumptions(const CompileOptions *options, const Program *program, Arena *arena) {
+    FOR_EACH (const Model, model, program->models) {
+        const Repetition *repetition = &model->repetition;
+        if (repetition->count != COUNT_FIXED)
+            options->notice(arena_printf(
+                arena, "model %s is tuned, and its time predicted, for %d of its %d items",
+                quoted(arena, model->name), usual_items(repetition), repetition->items));
+        if (repetition->every > 1)
+            options->notice(
+                arena_printf(arena, "the predictions are of a first run, which does model %s whole",
+                             quoted(arena, model->name)));
+    }
+}
+
 static void dump_schedule(const Job *job, const Schedule *schedule) {
     if (!is_dumped(job->options, "search"))
         return;
@@ -284,6 +301,7 @@ Status compile_for_gpu(const CompileOptions *options, const Program *program,
     out_compiled->summary =
         summarize(program, models, &out_compiled->target, prediction, choice.reason, arena);
     dump_schedule(&job, &out_compiled->target.schedule);
+    note_assumptions(options, program, arena);
     warn_of_deadlines(options, program, prediction, arena);
     return OK;
 }

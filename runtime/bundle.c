@@ -108,8 +108,8 @@ static bool holds(const WeftBundle *bundle, BundleSection section) {
            section.bytes <= bundle->file_bytes - section.offset;
 }
 
-static const void *records(const WeftBundle *bundle, BundleSection section, size_t record_bytes,
-                           size_t *out_count) {
+const void *weft_bundle_records(const WeftBundle *bundle, BundleSection section,
+                                size_t record_bytes, size_t *out_count) {
     *out_count = section.bytes / record_bytes;
     return holds(bundle, section) ? bundle->file + section.offset : NULL;
 }
@@ -125,8 +125,8 @@ static bool read_header(WeftBundle *bundle) {
         seal->file_bytes != bundle->file_bytes ||
         seal->checksum != bundle_checksum(bundle->file, bundle->file_bytes))
         return false;
-    const char *targets =
-        records(bundle, bundle->header.targets, sizeof(BundleTarget), &bundle->target_count);
+    const char *targets = weft_bundle_records(bundle, bundle->header.targets, sizeof(BundleTarget),
+                                              &bundle->target_count);
     if (!targets || !bundle->target_count || bundle->target_count > BUNDLE_MAX_TARGETS)
         return false;
     memcpy(bundle->targets, targets, bundle->target_count * sizeof(BundleTarget));
@@ -136,10 +136,13 @@ static bool read_header(WeftBundle *bundle) {
 static bool find_sections(WeftBundle *bundle) {
     const BundleHeader *header = &bundle->header;
     size_t string_bytes;
-    bundle->strings = records(bundle, header->strings, 1, &string_bytes);
-    bundle->models = records(bundle, header->models, sizeof(BundleModel), &bundle->model_count);
-    bundle->records = records(bundle, header->tensors, sizeof(BundleTensor), &bundle->tensor_count);
-    bundle->steps = records(bundle, header->steps, sizeof(BundleStep), &bundle->step_count);
+    bundle->strings = weft_bundle_records(bundle, header->strings, 1, &string_bytes);
+    bundle->models =
+        weft_bundle_records(bundle, header->models, sizeof(BundleModel), &bundle->model_count);
+    bundle->records =
+        weft_bundle_records(bundle, header->tensors, sizeof(BundleTensor), &bundle->tensor_count);
+    bundle->steps =
+        weft_bundle_records(bundle, header->steps, sizeof(BundleStep), &bundle->step_count);
     bundle->region_count = bundle->targets[0].regions.bytes / sizeof(BundleRegion);
     return bundle->strings && bundle->models && bundle->records && bundle->steps && string_bytes &&
            !bundle->strings[string_bytes - 1] && bundle->model_count <= WEFT_MAX_MODELS &&
@@ -155,6 +158,7 @@ static bool read_tensor(const WeftBundle *bundle, const BundleTensor *record,
         return false;
     *out_tensor = (WeftTensor){.name = bundle->strings + record->name,
                                .model = (int)record->model,
+                               .models = WEFT_MODEL(record->model),
                                .is_output = record->is_output,
                                .type = (WeftType)record->type,
                                .rank = (int)record->rank,
@@ -208,7 +212,8 @@ static bool has_sound_launches(const WeftBundle *bundle, const BundleTarget *tar
 
 static bool is_sound_target(const WeftBundle *bundle, const BundleTarget *target) {
     size_t count;
-    const BundleRegion *regions = records(bundle, target->regions, sizeof *regions, &count);
+    const BundleRegion *regions =
+        weft_bundle_records(bundle, target->regions, sizeof *regions, &count);
     if (!regions || count != bundle->region_count)
         return false;
     bool is_sound = is_name(bundle, target->gpu_name) && holds(bundle, target->fatbin) &&
@@ -235,7 +240,7 @@ static bool read_records(WeftBundle *bundle) {
         is_sound &= read_tensor(bundle, &bundle->records[i], &bundle->tensors[i]);
     for (size_t i = 0; is_sound && i < bundle->target_count; i++)
         is_sound = is_sound_target(bundle, &bundle->targets[i]);
-    return is_sound;
+    return is_sound && weft_bundle_read_pipeline(bundle);
 }
 
 static bool check(const char *name, WeftBundle *bundle, WeftError *out_error) {
@@ -333,7 +338,7 @@ const WeftTensor *weft_bundle_tensor(const WeftBundle *bundle, int tensor) {
 
 int weft_bundle_find(const WeftBundle *bundle, const char *model, const char *tensor) {
     for (size_t i = 0; i < bundle->tensor_count; i++)
-        if (!strcmp(bundle->tensors[i].name, tensor) &&
+        if (!bundle->tensors[i].is_source && !strcmp(bundle->tensors[i].name, tensor) &&
             !strcmp(bundle->strings + bundle->models[bundle->tensors[i].model].name, model))
             return (int)i;
     return -1;

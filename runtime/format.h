@@ -12,7 +12,7 @@
 
 enum { OLDEST_BUNDLE_VERSION = 3, BUNDLE_VERSION = 4 };
 enum { BUNDLE_ALIGNMENT = 256, BUNDLE_MAX_TARGETS = 16 };
-enum { BUNDLE_MAX_ARGUMENT_BYTES = 4096 };
+enum { BUNDLE_MAX_ARGUMENT_BYTES = 4096, BUNDLE_MAX_EVERY = 1000 };
 
 // As much of Control as every version has, and the host reads.
 enum { STATUS_BYTES = offsetof(Control, tasks_done) };
@@ -34,6 +34,7 @@ typedef struct {
     BundleSeal seal;
     BundleSection strings;
     BundleSection targets, models, tensors, steps; // arrays of the records below
+    BundleSection roles, uses, delays;             // likewise; empty unless there is a pipeline
 } BundleHeader;
 
 // What is particular to one GPU. All targets number their regions alike, and point at the same
@@ -64,7 +65,8 @@ typedef struct {
 // streams, and the earlier ones that its barriers name. One with no blocks only joins those. A
 // model's last launch ends after all its others.
 typedef struct {
-    uint32_t kernel_name, model;
+    uint32_t kernel_name;
+    uint16_t model, phase;
     uint32_t blocks, threads, shared_bytes;
     BundleRange argument, patches, barriers;
 } BundleLaunch;
@@ -83,6 +85,26 @@ typedef struct {
     uint32_t name, model, region, is_output, type, rank;
     int64_t dims[WEFT_MAX_RANK];
 } BundleTensor;
+
+// A model's part in a pipeline. A region is 0 where the model has no use for it.
+typedef struct {
+    uint64_t feeders, delayed_feeders; // models whose outputs it reads: this run's, and the last's
+    uint32_t every, phase_region;
+    uint32_t max_batch, batch_region; // an int32 that the runtime sets; models may share one
+    uint32_t has_source, source;      // a tensor
+    float scales[2], offsets[2];
+} BundleRole;
+
+// By tensor.
+typedef struct {
+    uint64_t readers; // models, besides its own
+    uint32_t is_source, has_batch;
+} BundleUse;
+
+// After each run of an output's model, it is copied to that region.
+typedef struct {
+    uint32_t tensor, region;
+} BundleDelay;
 
 // A region starts as its `contents`, which are either all of it or empty. Nothing writes to one
 // that has contents, so instances can share it.

@@ -11,6 +11,10 @@ enum { MAX_REGIONS = 500 };
 #define LAUNCH_REGIONS MAX_REGIONS
 #endif
 
+// A model that is spread over runs has a region with no memory. In the place of its address stands
+// the phase that this launch computes, or ALL_PHASES.
+enum { ALL_PHASES = -1 };
+
 typedef struct {
     unsigned long long signals; // the address of the instance's Signals
     unsigned long long watched; // a bit for each model whose end is signalled

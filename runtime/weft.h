@@ -96,7 +96,22 @@ typedef struct {
     int rank;
     int64_t dims[WEFT_MAX_RANK];
     size_t bytes;
+    uint64_t models; // a bit for each that reads or writes it
+    bool is_source;  // a frame that those share; `model` is the first of them
+    bool has_batch;  // its first axis, and its bytes, are the most that weft_set_batch() allows
 } WeftTensor;
+
+// A model's part in a pipeline.
+typedef struct {
+    uint64_t needs;  // a bit for each model that runs with it, itself included
+    int every;       // the runs that its work is spread over
+    int max_batch;   // 0 where a run cannot choose
+    int batch_owner; // the first of the models that share that choice
+    int source;      // the tensor that its picture is fitted from, or -1, also for crops
+    // A point of that picture lies at (x * scale_x + offset_x, y * scale_y + offset_y) in the
+    // frame.
+    float scale_x, scale_y, offset_x, offset_y;
+} WeftModel;
 
 typedef struct WeftBundle WeftBundle;
 
@@ -117,11 +132,14 @@ uint64_t weft_bundle_checksum(const WeftBundle *bundle); // tells one bundle fro
 int weft_bundle_model_count(const WeftBundle *bundle);
 const char *weft_bundle_model_name(const WeftBundle *bundle, int model);
 int weft_bundle_find_model(const WeftBundle *bundle, const char *model); // or -1
+const WeftModel *weft_bundle_model(const WeftBundle *bundle, int model);
 
-// Tensors are numbered model by model, inputs then outputs, each in the ONNX graph's order.
+// Tensors are numbered model by model, inputs then outputs, each in the ONNX graph's order. Sources
+// come last, and an input that the pipeline feeds is not among them.
 int weft_bundle_tensor_count(const WeftBundle *bundle);
 const WeftTensor *weft_bundle_tensor(const WeftBundle *bundle, int tensor);
 int weft_bundle_find(const WeftBundle *bundle, const char *model, const char *tensor); // or -1
+int weft_bundle_find_source(const WeftBundle *bundle, const char *source);             // or -1
 
 // ---- Devices and instances
 
@@ -201,7 +219,21 @@ bool weft_device_read(const WeftInstance *instance, const void *address, size_t 
 // Waits for every stream of the context, other libraries' too.
 bool weft_device_synchronize(const WeftInstance *instance, WeftError *out_error);
 
-// ---- Running. `models` has a bit for each model, and all those run in one launch.
+// ---- Pipelines
+
+// From now on the model computes only its first `items`, and only those are copied. It starts at
+// its max_batch. Models that share a source, or feed each other item by item, share the number.
+bool weft_set_batch(WeftInstance *instance, int model, int items, WeftError *out_error);
+
+// Zeroes every state, starts counting frames again, and has the next run do slow models whole. A
+// launch that fails does the same, but for the count.
+bool weft_reset(WeftInstance *instance, WeftError *out_error);
+
+// The frame that the model's outputs belong to, once the launches so far have ended. Each launch is
+// a frame, from 0. It is -1 before there is any.
+int64_t weft_output_frame(const WeftInstance *instance, int model);
+
+// ---- Running. `models` has a bit for each model. They, and all that they need, run in one launch.
 
 #define WEFT_ALL_MODELS UINT64_MAX
 #define WEFT_MODEL(index) ((uint64_t)1 << (index))

@@ -9,6 +9,7 @@
     X(map)              \
     X(lookup)           \
     X(resample)         \
+    X(frame)            \
     X(pool)             \
     X(runs)             \
     X(depthwise)        \

@@ -8,7 +8,7 @@
 #include "compiler/cli/session/inputs.h"
 #include "compiler/cli/session/kept_models.h"
 #include "compiler/cli/tuning/tuner.h"
-#include "ir/lower/lower.h"
+#include "runtime/bundle.h"
 #include "support/core/text.h"
 #include "support/terminal/console.h"
 #include "support/terminal/program.h"
@@ -107,11 +107,15 @@ static Status lower_kept_models(const Session *session, Workload *workload) {
     Graph *graphs = NEW(arena, Graph, count);
     Program *program = NEW(arena, Program, 1);
     program->arena = arena;
+    Manifest manifest;
+    TRY(kept_manifest(session, &manifest));
     for (int m = 0; m < count; m++) {
-        TRY(import_kept_model(session, m, arena, &graphs[m]));
-        TRY(prepare_kept_model(session, m, &graphs[m]));
-        TRY_AT(lower_graph(&graphs[m], program), "%s", kept_model_path(session, m));
+        TRY(import_kept_model(session, &manifest, m, arena, &graphs[m]));
+        TRY(prepare_kept_model(session, &manifest, m, &graphs[m]));
+        TRY_AT(lower_fed_model(manifest.feeds, m, &graphs[m], program), "%s",
+               kept_model_path(session, m));
     }
+    link_delays(manifest.feeds, program);
     workload->graphs = graphs;
     workload->program = program;
     return OK;
@@ -234,6 +238,18 @@ static Status verdict(const Outcomes *outcomes) {
     return OK;
 }
 
+// They would need the host between their stages, and so would do another job.
+static Outcomes leave_out_rivals(const Session *session, Request *request) {
+    Outcomes outcomes = {0};
+    for (int i = 0; session->bundle->header.roles.bytes && i < COUNT_OF(ROWS); i++)
+        if (request->wants[i] && ROWS[i].family >= CUDNN) {
+            request->wants[i] = false;
+            PUSH(session->arena, &outcomes,
+                 (Outcome){ROWS[i].name, .skipped = "it cannot run a pipeline"});
+        }
+    return outcomes;
+}
+
 static Status bench_session(Session *session, Arguments *arguments) {
     Arena *arena = session->arena;
     Request request;
@@ -241,6 +257,7 @@ static Status bench_session(Session *session, Arguments *arguments) {
     Tensor *values;
     References *references;
     TRY(read_request(arguments, arena, &request));
+    Outcomes left_out = leave_out_rivals(session, &request);
     if (request.only_prepares)
         return prepare_rows(session, &request);
     TRY(inputs_from_options(session, arguments, &inputs));
@@ -268,6 +285,8 @@ static Status bench_session(Session *session, Arguments *arguments) {
                  request.runs ? run_peer(ROWS[i].name, &samples,
                                          is_virtual ? -1 : device.driver.device, request.runs)
                               : (Outcome){ROWS[i].name, .skipped = "--runs is 0"});
+    FOR_EACH (const Outcome, outcome, left_out)
+        PUSH(arena, &outcomes, *outcome);
     (option_values(arguments, "--json").count ? print_json : print_table)(
         session, device.driver.facts.name, &outcomes);
     return verdict(&outcomes);

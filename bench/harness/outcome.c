@@ -87,6 +87,11 @@ static void print_finishes(const Session *session, const Outcomes *outcomes) {
         table_cell(&table, "%s (%s)", outcome->name, SOURCE_NAMES[outcome->source]);
         for (int m = 0; m < models; m++)
             table_cell(&table, "%.1f us", outcome->finishes_us[m]);
+        for (int run = 0; run < outcome->later_finishes_us.count; run++) {
+            table_cell(&table, "  in run %d", run + 1);
+            for (int m = 0; m < models; m++)
+                table_cell(&table, "%.1f us", outcome->later_finishes_us.items[run][m]);
+        }
     }
     putchar('\n');
     table_print(&table);
@@ -153,14 +158,21 @@ static json_t *json_text(Arena *arena, const char *text) {
     return json ? json : json_string(quoted(arena, text));
 }
 
-static json_t *json_row(const Session *session, const Outcome *outcome, const Outcome *fused) {
-    json_t *finishes = outcome->finishes_us ? json_object() : json_null();
-    for (int m = 0; outcome->finishes_us && m < weft_bundle_model_count(session->bundle); m++)
+static json_t *json_finishes(const Session *session, const double *finishes_us) {
+    json_t *finishes = finishes_us ? json_object() : json_null();
+    for (int m = 0; finishes_us && m < weft_bundle_model_count(session->bundle); m++)
         json_object_set_new(finishes, weft_bundle_model_name(session->bundle, m),
-                            json_real(outcome->finishes_us[m]));
+                            json_real(finishes_us[m]));
+    return finishes;
+}
+
+static json_t *json_row(const Session *session, const Outcome *outcome, const Outcome *fused) {
+    json_t *later = outcome->later_finishes_us.count ? json_array() : NULL;
+    for (int run = 0; run < outcome->later_finishes_us.count; run++)
+        json_array_append_new(later, json_finishes(session, outcome->later_finishes_us.items[run]));
     double times = ratio(outcome, fused);
     // clang-format off
-    return json_pack("{ss sf ss sf sf si sf so so so so sf so so}",
+    return json_pack("{ss sf ss sf sf si sf so so so so so* sf so so}",
         "name", outcome->name,
         "latency_us", time_at(outcome, 0.5),
         "source", SOURCE_NAMES[outcome->source],
@@ -171,7 +183,8 @@ static json_t *json_row(const Session *session, const Outcome *outcome, const Ou
         "what_if_us", outcome->what_if_us > 0 ? json_real(outcome->what_if_us) : json_null(),
         "device_bytes", outcome->device_bytes ? json_integer((json_int_t)outcome->device_bytes) : json_null(),
         "energy_mj", outcome->energy_mj > 0 ? json_real(outcome->energy_mj) : json_null(),
-        "finishes_us", finishes,
+        "finishes_us", json_finishes(session, outcome->finishes_us),
+        "later_finishes_us", later,
         "error", outcome->error,
         "note", json_text(session->arena, outcome->note),
         "ratio", isnan(times) ? json_null() : json_real(times));

@@ -12,10 +12,11 @@ typedef struct {
     ARRAY(double) times_us;    // of each run; a prediction is one
     double what_if_us;         // with dearer counters and cheaper launches; 0 unless asked for
     const double *finishes_us; // by model, or NULL
-    size_t device_bytes;       // 0 if unknown
-    double energy_mj;          // of one run, as the board's sensor measured it; 0 if unknown
-    double error;              // of the worst output
-    bool is_emitted;           // the plan that the bundle holds
+    ARRAY(const double *) later_finishes_us; // with slow models: the same for runs 1, 2 and so on
+    size_t device_bytes;                     // 0 if unknown
+    double energy_mj; // of one run, as the board's sensor measured it; 0 if unknown
+    double error;     // of the worst output
+    bool is_emitted;  // the plan that the bundle holds
 } Outcome;
 
 typedef ARRAY(Outcome) Outcomes;

@@ -15,8 +15,7 @@ static bool is_own_row(const char *name) {
 void judge_output(const Samples *samples, int tensor, const Tensor *output, Outcome *outcome) {
     Arena *arena = samples->session->arena;
     Verdict verdict = {0};
-    note_failure(samples,
-                 references_judge(samples->references, tensor, output->data, arena, &verdict),
+    note_failure(samples, references_judge(samples->references, tensor, output, arena, &verdict),
                  outcome);
     outcome->error = fmax(outcome->error, verdict.error);
     // A rival runs in fp16 throughout, and has only to show that it computes the same model.

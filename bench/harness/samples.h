@@ -7,7 +7,7 @@
 typedef struct {
     const Session *session;
     const Tensor *values; // by tensor number, with the inputs' data
-    const References *references;
+    References *references;
 } Samples;
 
 // Records the error in `outcome`, or its failure if `weft verify` would fail the output.

@@ -2,6 +2,7 @@
 
 #include "bench/harness/energy.h"
 #include "compiler/frontend/tensors/elements.h"
+#include "runtime/bundle.h"
 #include "support/numbers.h"
 #include "support/terminal/console.h"
 
@@ -39,15 +40,16 @@ static void set_what_if(bool is_on) {
 
 static Status send_tensors(const Timer *timer, const Row *row, Arena *scratch) {
     const Session *session = timer->samples->session;
+    if (row->restart)
+        TRY(row->restart(row->state, timer->samples->values));
     for (int i = 0; i < session->tensor_count; i++) {
         const WeftTensor *tensor = weft_bundle_tensor(session->bundle, i);
-        if (tensor->is_output)
+        if (tensor->is_output) {
             TRY(DRIVER(timer->device, cuMemsetD8_v2(row->tensors[i], POISON_NAN, tensor->bytes)));
-        else
-            TRY(DRIVER(timer->device,
-                       cuMemcpyHtoD_v2(row->tensors[i],
-                                       elements_pack(&timer->samples->values[i], scratch).data,
-                                       tensor->bytes)));
+            continue;
+        }
+        Bytes bytes = elements_pack(&timer->samples->values[i], scratch);
+        TRY(DRIVER(timer->device, cuMemcpyHtoD_v2(row->tensors[i], bytes.data, bytes.size)));
     }
     return BENCH(timer->device, cuCtxSynchronize());
 }
@@ -55,17 +57,28 @@ static Status send_tensors(const Timer *timer, const Row *row, Arena *scratch) {
 static Status judge_outputs(const Timer *timer, const Row *row, Arena *scratch, Outcome *outcome) {
     const Session *session = timer->samples->session;
     TRY(DRIVER(timer->device, cuStreamSynchronize(timer->stream)));
+    Tensor *values =
+        arena_copy(scratch, timer->samples->values, (size_t)session->tensor_count * sizeof *values);
     Ints outputs = session_tensors(session, RUNNING_MODELS, OUTPUT);
     FOR_EACH (int, output, outputs) {
-        const Tensor *value = &timer->samples->values[*output];
+        Tensor *value = &values[*output];
         size_t bytes = weft_bundle_tensor(session->bundle, *output)->bytes;
         void *data = NEW(scratch, char, bytes);
         TRY(DRIVER(timer->device, cuMemcpyDtoH_v2(data, row->tensors[*output], bytes)));
-        Tensor result = *value;
-        result.data = elements_unpack(data, value->type, shape_elements(&value->shape), scratch);
-        judge_output(timer->samples, *output, &result, outcome);
+        value->data = elements_unpack(data, value->type, shape_elements(&value->shape), scratch);
     }
+    TRY(references_follow(timer->samples->references, values, scratch));
+    FOR_EACH (int, output, outputs)
+        judge_output(timer->samples, *output, &values[*output], outcome);
     return OK;
+}
+
+// A state moves on with each run, so only the first one's outputs are known.
+static Status judge_later_run(const Timer *timer, const Row *row, Arena *scratch,
+                              Outcome *outcome) {
+    return timer->samples->session->bundle->delay_count
+               ? OK
+               : judge_outputs(timer, row, scratch, outcome);
 }
 
 static Status check_row(const Timer *timer, const Row *row, Arena *scratch, Outcome *outcome) {
@@ -110,6 +123,18 @@ static Status probe_finishes(const Timer *timer, const Row *row, Outcome *outcom
     for (int m = 0; m < models; m++)
         medians_us[m] = quantile(seen_us[m], probes, 0.5);
     outcome->finishes_us = medians_us;
+    return OK;
+}
+
+// After the first run: the rest of its period, in which slow models are idle, and one whole period.
+static Status probe_periods(const Timer *timer, const Row *row, Outcome *outcome) {
+    const WeftBundle *bundle = timer->samples->session->bundle;
+    int period = weft_longest_period(bundle);
+    for (int run = 1; period > 1 && run < 2 * period; run++) {
+        double *finishes_us = NEW(timer->device->arena, double, bundle->model_count);
+        TRY(row->probe(row->state, timer->stream, finishes_us));
+        PUSH(timer->device->arena, &outcome->later_finishes_us, finishes_us);
+    }
     return OK;
 }
 
@@ -163,12 +188,18 @@ static void judge_rows(const Timer *timer, const Rows *rows,
     }
 }
 
+static Status check_and_probe(const Timer *timer, const Row *row, Arena *scratch,
+                              Outcome *outcome) {
+    TRY(check_row(timer, row, scratch, outcome));
+    return probe_periods(timer, row, outcome);
+}
+
 static void measure_rows(const Timer *timer, const Rows *rows, int runs, Outcome *outcomes) {
-    judge_rows(timer, rows, check_row, outcomes);
+    judge_rows(timer, rows, check_and_probe, outcomes);
     time_in_turns(timer, rows, runs, outcomes);
     measure_energy(timer->device, timer->stream, rows, timer->energy_window_s, outcomes);
     // A race may show only once in many runs.
-    judge_rows(timer, rows, judge_outputs, outcomes);
+    judge_rows(timer, rows, judge_later_run, outcomes);
 }
 
 // A simulated run takes many seconds and has no noise. So one run warms the caches, is probed and
@@ -179,14 +210,16 @@ static Status simulate_row(const Timer *timer, const Row *row, bool is_warm, int
     set_virtual_clock(false); // which keeps the tensors out of the caches
     TRY(send_tensors(timer, row, scratch));
     set_virtual_clock(true);
-    if (!is_warm) {
+    if (!is_warm || row->restart) {
         TRY(has_several_models(timer) ? probe_finishes(timer, row, outcome)
                                       : row->enqueue(row->state, timer->stream));
         TRY(judge_outputs(timer, row, scratch, outcome));
     }
+    TRY(probe_periods(timer, row, outcome));
+    runs *= weft_longest_period(timer->samples->session->bundle);
     for (int done = 0; done < runs && has_figures(outcome); done += RUNS_PER_TURN)
         TRY(take_turn(timer, row, 0, (int)min_i64(RUNS_PER_TURN, runs - done), outcome));
-    return judge_outputs(timer, row, scratch, outcome);
+    return judge_later_run(timer, row, scratch, outcome);
 }
 
 static Status simulate_what_if(const Timer *timer, const Row *row, Arena *scratch,
@@ -197,7 +230,7 @@ static Status simulate_what_if(const Timer *timer, const Row *row, Arena *scratc
     set_what_if(false);
     TRY(status);
     outcome->what_if_us = changed.times_us.items[0];
-    return judge_outputs(timer, row, scratch, outcome);
+    return judge_later_run(timer, row, scratch, outcome);
 }
 
 static bool is_further_way(const Rows *rows, int index) {

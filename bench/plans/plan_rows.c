@@ -45,6 +45,18 @@ static Status probe(void *state, __attribute__((unused)) CUstream stream, double
                : FAIL("%s", error.message);
 }
 
+static Status restart(void *state, const Tensor *values) {
+    WeftInstance *instance = ((const Way *)state)->runner->instance;
+    const WeftBundle *bundle = weft_instance_bundle(instance);
+    WeftError error;
+    bool is_ready = weft_reset(instance, &error);
+    for (size_t i = 0; is_ready && i < bundle->tensor_count; i++)
+        is_ready =
+            !bundle->tensors[i].has_batch || weft_set_batch(instance, bundle->tensors[i].model,
+                                                            (int)values[i].shape.dims[0], &error);
+    return is_ready ? OK : FAIL("%s", error.message);
+}
+
 static void release(void *state) {
     Runner *runner = ((Way *)state)->runner;
     weft_instance_destroy(runner->instance);
@@ -271,7 +283,8 @@ static void add_ways(const Workload *workload, PlanKind plan, const PlanBuild *b
                    .tensors = tensors, .device_bytes = weft_instance_bytes(runner->instance),
                    .predicted_us = build->predicted_us,
                    .predicted_finishes_us = build->predicted_finishes_us, .enqueue = enqueue,
-                   .probe = probe, .release = release});
+                   .probe = probe, .restart = workload->bundle->header.roles.bytes ? restart : NULL,
+                   .release = release});
 }
 
 Status add_plan_rows(const Workload *workload, unsigned plans, Rows *rows) {

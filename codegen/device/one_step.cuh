@@ -1,8 +1,15 @@
 // A kernel that runs one step, a task to a block, for the plans of separate kernels.
 #pragma once
 
+#include "codegen/device/guard.cuh"
 #include "runtime/launch.h"
 #include "tiles/parts/device/task.cuh"
+
+DEVICE void await_kernel_before() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
 
 // With programmatic dependent launch a kernel starts, and fetches its weights, while the one before
 // it still runs. It lets the next one in only after its own wait, so at most one is ever waiting.
@@ -25,8 +32,8 @@ template <class Kernel, bool RECORDS_TIMELINE> struct KernelTurn {
     }
     DEVICE bool wait_for_inputs() {
         Arrival::prefetch<Kernel>(job);
+        await_kernel_before();
 #if __CUDA_ARCH__ >= 900
-        asm volatile("griddepcontrol.wait;" ::: "memory");
         asm volatile("griddepcontrol.launch_dependents;");
 #endif
         arrival.note_start<Kernel>(job);
@@ -34,6 +41,21 @@ template <class Kernel, bool RECORDS_TIMELINE> struct KernelTurn {
         return true;
     }
 };
+
+// False for a task with no item. A kernel starts only once the one before has had its own wait, so
+// the count can be read before this one's, unless that very kernel writes it. The first block
+// always waits, which keeps that true for the next kernel.
+template <class Kernel> DEVICE bool keep_present_items(const DeviceGuard &guard, Job &job) {
+    if (guard.follows_count)
+        await_kernel_before();
+    const int all_rows = job.task.row_count;
+    job.task.row_count = present_rows(guard, job.task, load_relaxed((const unsigned *)guard.count));
+    if (Kernel::CLEARS_ITEMS)
+        clear_absent_rows<Kernel>(job, all_rows, guard.cleared_bytes);
+    if (!job.task.row_count && blockIdx.x == 0)
+        await_kernel_before();
+    return job.task.row_count;
+}
 
 template <class Kernel, bool RECORDS_TIMELINE> DEVICE void run_one_step(const StepLaunch &launch) {
     Job job = {launch.step}; // never copied: each field is read from the arguments where it is used
@@ -56,6 +78,12 @@ template <class Kernel, bool RECORDS_TIMELINE> DEVICE void run_one_step(const St
     KernelTurn<Kernel, RECORDS_TIMELINE> turn = {
         launch, job, {(unsigned *)launch.arrival_counters}};
     turn.note(PHASE_TAKEN);
+    IF_POSSIBLE (Kernel::TRAITS & TRAIT_IS_COUNTED,
+                 !keep_present_items<Kernel>(launch.guard, job)) {
+        for (int phase = PHASE_READY; phase < PHASE_COUNT; phase++)
+            turn.note(phase);
+        return;
+    }
     Kernel::template start<Kernel>(job, turn);
     finish_task<Kernel>(job, turn);
     if (RECORDS_TIMELINE)

@@ -3,6 +3,7 @@
 // unfinished task can always run, however many blocks are resident.
 #pragma once
 
+#include "codegen/device/guard.cuh"
 #include "codegen/device/timeline.cuh"
 #include "tiles/parts/device/task.cuh"
 
@@ -144,7 +145,7 @@ DEVICE void fetch_job(const Launch &launch, unsigned ticket, int &fetched_step, 
         ticket = __shfl_sync(~0u, ticket, 31);
         if (ticket >= Bundle::TASKS) {
             if (lane == 0)
-                job.task.step = -1;
+                job.task.step = -1, job.task.model = 0;
             return;
         }
         const Address task = launch.regions[REGION_TASKS] + Address(ticket) * sizeof(DeviceTask);
@@ -172,6 +173,65 @@ DEVICE void fetch_job(const Launch &launch, unsigned ticket, int &fetched_step, 
     fetched_step = step;
 }
 
+// What a block knows of the guards, in shared memory.
+struct Guarded {
+    int counted_model, items;
+    int all_rows, cleared_bytes; // of the task
+};
+
+// For the thread that has fetched the job. A task that is left out has no rows.
+template <class Bundle> DEVICE void apply_guard(const Launch &launch, Job &job, Guarded &guarded) {
+    union {
+        DeviceGuard guard;
+        uint4 chunks[sizeof(DeviceGuard) / 16];
+    };
+    const Address from =
+        address_of_item(launch.regions[REGION_STEPS] + Bundle::STEPS * sizeof(DeviceStep),
+                        job.task.step, sizeof guard);
+    UNROLLED (i, sizeof guard / 16)
+        chunks[i] = load_constant_16(from + 16 * i);
+    const int phase = guard.phase_region ? int(launch.regions[guard.phase_region]) : ALL_PHASES;
+    guarded.all_rows = job.task.row_count;
+    guarded.cleared_bytes = 0;
+    if (phase != ALL_PHASES && phase != guard.phase)
+        job.task.row_count = 0;
+    if (!guard.region || !job.task.row_count)
+        return;
+    if (guarded.counted_model != job.task.model) {
+        if (guard.counter >= 0 && !spin_until_full(launch, job, {guard.counter, 1})) {
+            job.task.step = -1;
+            return;
+        }
+        guarded.items = load_4(launch.regions[guard.region] + guard.count);
+        guarded.counted_model = job.task.model;
+    }
+    job.task.row_count = present_rows(guard, job.task, guarded.items);
+    guarded.cleared_bytes = guard.cleared_bytes;
+}
+
+template <class Bundle> DEVICE bool is_guarded(const Job &job) {
+    return job.task.step >= 0 && Bundle::GUARDED_MODELS >> job.task.model & 1;
+}
+
+// A task that is left out still waits and raises its counter, since other waits may rest on its
+// own.
+template <class Bundle>
+DEVICE bool run_task(const Job &job, const Guarded &guarded, CounterTurn<Bundle> &turn) {
+    IF_POSSIBLE (Bundle::GUARDED_MODELS, is_guarded<Bundle>(job)) {
+        IF_POSSIBLE (Bundle::CLEARS_ITEMS, guarded.cleared_bytes)
+            clear_absent_rows<Bundle>(job, guarded.all_rows, guarded.cleared_bytes);
+        if (!job.task.row_count) {
+            const bool is_ready = turn.wait_for_inputs();
+            turn.begin_epilogue();
+            return is_ready;
+        }
+    }
+    if (!Bundle::template start<Bundle>(job, turn))
+        return false;
+    finish_task<Bundle>(job, turn);
+    return true;
+}
+
 // The last block out leaves the counters ready for the next launch, which may be a replay of a
 // CUDA graph with the same arguments.
 template <class Bundle> DEVICE void leave(const Launch &launch) {
@@ -187,7 +247,13 @@ template <class Bundle> DEVICE void leave(const Launch &launch) {
 
 template <class Bundle> DEVICE void run_tasks(const Launch &launch) {
     constexpr int THREADS = Bundle::THREADS;
-    __shared__ Job job;
+    __shared__ struct {
+        Job job;
+        Guarded guarded;
+    } block;
+    Job &job = block.job;
+    if (Bundle::GUARDED_MODELS && threadIdx.x == THREADS - 32)
+        block.guarded = {-1};
     if (launch.notes_times && threadIdx.x == 0)
         atomicMax(&control_of(launch)->inverted_start_ns, ~nanoseconds());
     if (threadIdx.x == 0)
@@ -196,8 +262,14 @@ template <class Bundle> DEVICE void run_tasks(const Launch &launch) {
     turn.take_ticket();
     int fetched_step = -1;
     for (;;) {
-        if (threadIdx.x >= THREADS - 32)
+        if (threadIdx.x >= THREADS - 32) {
             fetch_job<Bundle>(launch, turn.next_ticket, fetched_step, job);
+            if constexpr (Bundle::GUARDED_MODELS != 0) {
+                __syncwarp();
+                if (threadIdx.x == THREADS - 32 && is_guarded<Bundle>(job))
+                    apply_guard<Bundle>(launch, job, block.guarded);
+            }
+        }
         __syncthreads();
         if (job.task.step < 0)
             return leave<Bundle>(launch);
@@ -205,9 +277,8 @@ template <class Bundle> DEVICE void run_tasks(const Launch &launch) {
         turn.next_ticket = turn.arrival.earlier = 0; // frees their registers until they are needed
         turn.is_all_finite = true;
         turn.clock.note(PHASE_TAKEN);
-        if (!Bundle::template start<Bundle>(job, turn))
+        if (!run_task<Bundle>(job, block.guarded, turn))
             return;
-        finish_task<Bundle>(job, turn);
         const int counter = job.task.counter, model = job.task.model, ticket = job.task.ticket;
         __syncthreads(); // every thread has stored
         turn.clock.note(PHASE_STORED);

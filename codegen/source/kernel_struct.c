@@ -116,7 +116,8 @@ void emit_kernel_members(Text *text, const Program *program, const Formulas *for
     for (int i = 0; i < EPILOGUE_COUNT; i++)
         uses_formula[i] = NEW(text->arena, bool, formulas->classes.count);
     Variants variants = {0};
-    bool has_splits = false, has_residuals = false, has_part_vectors = false, has_groups = false;
+    bool has_splits = false, has_residuals = false, has_part_vectors = false, has_groups = false,
+         clears_items = false;
     unsigned epilogues = 0, kinds_in_64_bits = 0;
     int most_operands = 0, traits = 0;
     for (const StepChoice *choice = choices; choice < choices + count; choice++) {
@@ -131,6 +132,7 @@ void emit_kernel_members(Text *text, const Program *program, const Formulas *for
         kinds_in_64_bits |= step->has_64_bit_lanes ? BIT(step->kind) : 0;
         traits |= step_traits(program, step, &choice->tiling, &variant);
         has_groups |= choice->tiling.earlier_steps > 0;
+        clears_items |= step->clears_absent_items;
         has_splits |= choice->tiling.splits > 1;
         has_residuals |= step->operand_count > 0;
         has_part_vectors |= step->extent[COLUMN_AXIS] % LANES != 0;
@@ -143,9 +145,10 @@ void emit_kernel_members(Text *text, const Program *program, const Formulas *for
         text,
         "    static constexpr int THREADS = %d, BLOCKS_PER_SM = %d, MOST_OPERANDS = %d;\n"
         "    static constexpr bool HAS_SPLITS = %d, HAS_RESIDUALS = %d, HAS_PART_VECTORS = %d;\n"
+        "    static constexpr bool CLEARS_ITEMS = %d;\n"
         "    static constexpr unsigned EPILOGUES = %#x, TRAITS = %#x, KINDS_IN_64_BITS = %#x;\n",
         kernel_threads(choices->shape), choices->shape.blocks_per_sm, most_operands, has_splits,
-        has_residuals, has_part_vectors, epilogues, traits, kinds_in_64_bits);
+        has_residuals, has_part_vectors, clears_items, epilogues, traits, kinds_in_64_bits);
     emit_variant_switches(text, variants, is_generic);
     if (has_groups)
         emit_layer_formulas(text, formulas, choices, count);

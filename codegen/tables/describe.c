@@ -103,8 +103,7 @@ int step_traits(const Program *program, const Step *step, const Tiling *tiling,
            (adds_bytes            ? TRAIT_ADDS_BYTES
             : step->operand_count ? TRAIT_ADDS_FLOATS
                                   : 0) |
-           (step->kind == STEP_GATHER || step->kind == STEP_SCATTER) * TRAIT_CHECKS_INDICES |
-           step->checks_input * TRAIT_CHECKS_INPUT |
+           is_present(&step->count) * TRAIT_IS_COUNTED | step->checks_input * TRAIT_CHECKS_INPUT |
            (output->kind == BUFFER_OUTPUT && output->storage == STORAGE_F16) * TRAIT_MAY_OVERFLOW;
 }
 

@@ -13,8 +13,10 @@ Status codegen_check_limits(const Program *program) {
         return FAIL("a bundle holds at most %d models; split them over several", WEFT_MAX_MODELS);
     int ports = 0,
         most = MAX_REGIONS - FIXED_REGION_COUNT - REGIONS_PER_MODEL * program->models.count;
-    FOR_EACH (Model, model, program->models)
-        ports += model->ports.count;
+    FOR_EACH (const Buffer, buffer, program->buffers)
+        ports += buffer->kind == BUFFER_INPUT || buffer->kind == BUFFER_OUTPUT;
+    FOR_EACH (const Model, model, program->models)
+        ports += model->repetition.every > 1;
     if (ports > most)
         return FAIL("these models have %d inputs and outputs, and one bundle holds %d; export "
                     "fewer outputs, or split the models over several bundles",
@@ -32,6 +34,8 @@ static void lay_out_model(Layout *layout, int model, Arena *arena) {
     int weights = add_region(layout, 0, arena);
     int arena_region =
         add_region(layout, schedule_arena_bytes(program, layout->schedule, model), arena);
+    if (program->models.items[model].repetition.every > 1)
+        layout->phase_regions[model] = add_region(layout, 0, arena);
     for (int slot = 0; slot < slot_count(program); slot++) {
         if (slot_model(program, slot) != model)
             continue;
@@ -93,4 +97,42 @@ Layout layout_of(const Program *program, const Schedule *schedule, Arena *arena)
 
 size_t control_bytes(const Layout *layout) {
     return (size_t)layout->region_bytes.items[REGION_CONTROL];
+}
+
+uint64_t guarded_models(const Program *program) {
+    uint64_t models = 0;
+    FOR_EACH (const Model, model, program->models)
+        if (is_counted(&model->repetition) || model->repetition.every > 1)
+            models |= WEFT_MODEL(model - program->models.items);
+    return models;
+}
+
+static bool follows_counted_step(const Program *program, Group group) {
+    const Access *reads[MAX_READS];
+    const Step *step = &program->steps.items[group.first_step];
+    for (int i = 0, count = step_reads(step, reads); i < count; i++)
+        FOR_EACH (const int, writer, buffer_of(program, reads[i])->writers)
+            if (program->steps.items[*writer].count.buffer == step->count.buffer &&
+                is_source(program, group.first_step, reads[i], *writer))
+                return true;
+    return false;
+}
+
+DeviceGuard describe_guard(const Layout *layout, int index) {
+    const Program *program = layout->program;
+    const Problem problem = tiled_problem(program, index, &layout->schedule->tilings[index]);
+    const Step *step = problem.step;
+    DeviceGuard guard = {.phase = step->phase, .phase_region = layout->phase_regions[step->model]};
+    if (!is_present(&step->count))
+        return guard;
+    const Ints *writers = &buffer_of(program, &step->count)->writers;
+    guard.count = (unsigned long long)layout->locations[step->count.buffer].offset_bytes;
+    guard.region = (short)layout->locations[step->count.buffer].region;
+    guard.counter = writers->count ? layout->first_counters[writers->items[0]] : -1;
+    guard.follows_count = (short)(writers->count && !follows_counted_step(program, problem.group));
+    guard.item_rows = (int)step->item_rows;
+    guard.has_items_in_each_batch = step->has_items_in_each_batch;
+    if (step->clears_absent_items)
+        guard.cleared_bytes = (short)storage_bytes(buffer_of(program, &step->output)->storage);
+    return guard;
 }

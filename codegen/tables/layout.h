@@ -12,9 +12,10 @@ typedef struct {
     Variants variants;    // of a fused kernel
     int *variant_numbers; // by step
     Formulas formulas;
-    Location *locations;         // by slot
-    ARRAY(int64_t) region_bytes; // 0 for the tables
-    int *first_counters;         // by step, and one more for the end
+    Location *locations;           // by slot
+    ARRAY(int64_t) region_bytes;   // 0 for the tables
+    int *first_counters;           // by step, and one more for the end
+    int phase_regions[MAX_MODELS]; // 0 for a model that runs whole
 } Layout;
 
 // Fails where the program has more models, inputs and outputs than one launch can name.
@@ -27,3 +28,7 @@ static inline int counter_count(const Layout *layout) {
 }
 
 size_t control_bytes(const Layout *layout); // Control, the counters and the flagged sums
+
+// A bit for each model whose tasks may be left out or cut short.
+uint64_t guarded_models(const Program *program);
+DeviceGuard describe_guard(const Layout *layout, int step); // the last of its group

@@ -6,7 +6,7 @@
 _Static_assert(sizeof(DeviceAccess) % 16 == 0 && sizeof(DeviceStep) % 16 == 0 &&
                    sizeof(DeviceTask) % 16 == 0,
                "a block fetches these 16 bytes at a time");
-_Static_assert(sizeof(DeviceStep) + sizeof(DeviceTask) <= STATIC_SHARED_BYTES,
+_Static_assert(sizeof(DeviceStep) + sizeof(DeviceTask) + 32 <= STATIC_SHARED_BYTES,
                "the search leaves this much room for a block's job");
 
 _Static_assert(sizeof(DeviceTask) == 128, "a task is one cache line");
@@ -64,12 +64,18 @@ Tables tables_of(const Layout *layout, Arena *arena) {
     const int *counters = layout->first_counters;
     Tables tables = {.waits = list_waits(schedule, counters, arena, first_waits)};
 
-    DeviceStep *steps = NEW(arena, DeviceStep, step_count);
+    // The guards follow the steps.
+    bool has_guards = guarded_models(layout->program);
+    size_t step_bytes = sizeof(DeviceStep) + has_guards * sizeof(DeviceGuard);
+    DeviceStep *steps = arena_alloc(arena, (size_t)step_count, step_bytes);
+    DeviceGuard *guards = (DeviceGuard *)(steps + step_count);
     for (int i = 0; i < step_count; i++) {
         steps[i] =
             describe_step(layout->program, &(StepChoice){i, schedule->shape, schedule->tilings[i]},
                           layout->locations, layout->formulas.numbers);
         steps[i].variant = layout->variant_numbers[i];
+        if (has_guards)
+            guards[i] = describe_guard(layout, i);
     }
     DeviceTask *tasks = NEW(arena, DeviceTask, task_count);
     for (int i = 0; i < task_count; i++) {
@@ -79,7 +85,7 @@ Tables tables_of(const Layout *layout, Arena *arena) {
             tasks[i].waits[wait] =
                 ((const DeviceWait *)tables.waits.data)[tasks[i].first_wait + wait];
     }
-    tables.steps = (Bytes){(const uint8_t *)steps, (size_t)step_count * sizeof *steps};
+    tables.steps = (Bytes){(const uint8_t *)steps, (size_t)step_count * step_bytes};
     tables.tasks = (Bytes){(const uint8_t *)tasks, (size_t)task_count * sizeof *tasks};
     return tables;
 }

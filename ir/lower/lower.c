@@ -101,7 +101,8 @@ static Status lower_all(Lowering *lowering, bool is_for_tiles) {
     return fill_outputs(lowering, outputs);
 }
 
-static Status append_model(const Graph *graph, bool is_for_tiles, Program *program) {
+static Status append_model(const Graph *graph, Repetition repetition, bool is_for_tiles,
+                           Program *program) {
     if (!graph->outputs.count)
         return FAIL("has no outputs");
     Arena scratch = {0};
@@ -110,7 +111,7 @@ static Status append_model(const Graph *graph, bool is_for_tiles, Program *progr
         choose_quantized_formats(graph, &scratch, formats);
     PUSH(program->arena, &program->models,
          (Model){arena_printf(program->arena, "%s", graph->name),
-                 .first_step = program->steps.count});
+                 .first_step = program->steps.count, .repetition = repetition});
     Lowering lowering = {graph,    program,
                          &scratch, graph_count_uses(graph, &scratch),
                          formats,  .values = NEW(&scratch, Value, graph->tensors.count)};
@@ -123,9 +124,13 @@ static Status append_model(const Graph *graph, bool is_for_tiles, Program *progr
 }
 
 Status lower_graph(const Graph *graph, Program *program) {
-    return append_model(graph, true, program);
+    return append_model(graph, (Repetition){0}, true, program);
+}
+
+Status lower_graph_to_repeat(const Graph *graph, Repetition repetition, Program *program) {
+    return append_model(graph, repetition, true, program);
 }
 
 Status lower_graph_for_libraries(const Graph *graph, Program *program) {
-    return append_model(graph, false, program);
+    return append_model(graph, (Repetition){0}, false, program);
 }

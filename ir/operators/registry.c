@@ -40,6 +40,7 @@ const OperatorFamily *operator_families(int *out_count) {
         {"ONNX Runtime's", runtime_fusion_operators},
         {"ONNX Runtime's", runtime_quantization_operators},
         {"TensorRT's", tensorrt_operators},
+        {NULL, frame_operators},
         {NULL, fused_attention_operators},
         {NULL, inner_quantization_operators},
         {NULL, inner_selection_operators},

@@ -100,6 +100,19 @@ Span footprint(const Program *program, const Step *step, const Access *access, S
     return span;
 }
 
+bool walks_planes(const Program *program, const Step *step, const Access *access) {
+    return buffer_of(program, access)->kind == BUFFER_OUTPUT && access->strides[COLUMN_AXIS] > 1 &&
+           (access == &step->output || step->kind == STEP_MAP);
+}
+
+Span plane_footprint(const Program *program, const Step *step, const Access *access, Span rows) {
+    int64_t plane = access->strides[COLUMN_AXIS];
+    Span span = footprint(program, step, access, rows);
+    int64_t first = span.first % plane,
+            end = first + span.end - span.first - (step->extent[COLUMN_AXIS] - 1) * plane;
+    return end <= plane ? (Span){first, end} : (Span){0, plane};
+}
+
 // The largest pitch that divides every move of the access but the one along the columns.
 static int64_t common_pitch(const Step *step, const Access *access, int64_t pitch) {
     for (int axis = 0; axis < COLUMN_AXIS; axis++)

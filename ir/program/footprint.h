@@ -8,6 +8,11 @@
 // `access` points into `step`.
 Span footprint(const Program *program, const Step *step, const Access *access, Span rows);
 
+// An output in NCHW has a plane for each column, so every band's footprint spans nearly all of it.
+// The second gives the places within a plane that the rows touch, which tell the bands apart.
+bool walks_planes(const Program *program, const Step *step, const Access *access);
+Span plane_footprint(const Program *program, const Step *step, const Access *access, Span rows);
+
 // Whether `step` may see, through that read, something that the earlier step `writer` stores.
 bool is_source(const Program *program, int step, const Access *read, int writer);
 

@@ -34,6 +34,7 @@ typedef enum {
     STEP_SCATTER,    // the input's element, combined with each update whose index names it
     STEP_RANK_ORDER, // where in its row the largest element is, the second largest, and so on
     STEP_SUPPRESS,   // the boxes that non-maximum suppression keeps, in order, and then -1
+    STEP_FRAME,      // a pixel of a camera's frame, converted and resized: see frames.h
     STEP_KIND_COUNT,
 } StepKind;
 

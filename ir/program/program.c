@@ -2,6 +2,8 @@
 
 #include "support/numbers.h"
 
+#include <math.h>
+
 Step step_new(const char *name, StepKind kind) {
     Step step = {.name = name, .kind = kind};
     for (int role = 0; role < READ_COUNT; role++)
@@ -39,7 +41,7 @@ Span linked_models(const Program *program, int model) {
     uint64_t continues = 0; // a bit for each model that is linked with the next
     FOR_EACH (const Buffer, buffer, program->buffers)
         FOR_EACH (const int, reader, buffer->readers) {
-            int other = program->steps.items[*reader].model;
+            int other = buffer->writers.count ? program->steps.items[*reader].model : buffer->model;
             for (int m = (int)min_i64(other, buffer->model); m < max_i64(other, buffer->model); m++)
                 continues |= (uint64_t)1 << m;
         }
@@ -55,6 +57,11 @@ Span steps_of_models(const Program *program, Span models) {
     const Model *last = &program->models.items[models.end - 1];
     return (Span){program->models.items[models.first].first_step,
                   last->first_step + last->step_count};
+}
+
+int usual_items(const Repetition *repetition) {
+    return repetition->count == COUNT_FIXED ? repetition->most_present
+                                            : (int)sqrt(repetition->most_present);
 }
 
 static int64_t product(const int64_t *factors, int count) {

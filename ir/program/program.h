@@ -51,7 +51,8 @@ typedef struct {
     void *data;   // a constant's bytes, as the device reads them
     Ints writers; // steps, in order
     Ints readers;
-    int zero_point; // of STORAGE_QUANTIZED
+    int zero_point;               // of STORAGE_QUANTIZED
+    int64_t item_pitch, item_gap; // between the items of a batch, if it has them; a gap is unused
 } Buffer;
 
 static inline int64_t buffer_bytes(const Buffer *buffer) {
@@ -80,12 +81,14 @@ typedef struct {
     X(taps)    /* LOOKUP and RESAMPLE: the entries of `tables` */                                  \
     X(indices) /* GATHER and SCATTER */                                                            \
     X(keys)    /* ATTENTION */                                                                     \
-    X(boxes)   /* SUPPRESS */                                                                      \
+    X(boxes)   /* SUPPRESS and FRAME */                                                            \
     X(gain)    /* NORMALIZE: a constant for each column, like `bias` */                            \
     X(bias)    /* MATMUL, DEPTHWISE and NORMALIZE: fp32, padded to whole vectors */                \
     X(updates) /* SCATTER */                                                                       \
     X(values)  /* ATTENTION */                                                                     \
-    X(mask)    /* ATTENTION */
+    X(fit)     /* FRAME: a FrameFit */                                                             \
+    X(mask)    /* ATTENTION */                                                                     \
+    X(count)   /* an int32: how many of its model's items are present */
 
 #define AS_ROLE(name) READ_##name,
 enum { STEP_READS(AS_ROLE) READ_COUNT };
@@ -131,6 +134,12 @@ typedef struct {
     bool hides_nan;    // its formula may make a number of one
     bool has_gaps;     // MATMUL: some weights are zeros that stand for no term of the model's
     bool checks_input; // an overflow here means that an input is outside its trusted range
+
+    // With a count, only the rows of the items that are present are computed.
+    int64_t item_rows;
+    bool has_items_in_each_batch; // and not each of its batches within one item
+    bool clears_absent_items;     // it stores zeros for the others
+    int phase;                    // in which of its model's runs it is computed
 } Step;
 
 // A step that reads nothing yet.
@@ -140,17 +149,52 @@ static inline bool is_present(const Access *access) {
     return access->buffer != NO_BUFFER;
 }
 
+typedef enum {
+    PORT_OWN,     // the caller gives it or takes it
+    PORT_SOURCE,  // a frame that models share
+    PORT_LINKED,  // another model's output
+    PORT_DELAYED, // an output as the run before left it
+} PortKind;
+
 // An input or output of a model: a dense buffer, with the name and shape that it has in ONNX.
 typedef struct {
     int buffer;
     Shape shape;
     ElementType type;
+    PortKind kind;
+    int feeder;         // the buffer that its values come from, unless it is PORT_OWN
+    const char *source; // the name of a PORT_SOURCE
 } Port;
+
+// Who says how many items of a batch are present.
+typedef enum { COUNT_FIXED, COUNT_FROM_CALLER, COUNT_FROM_OUTPUT } CountKind;
+
+// How a model is repeated over the items of a batch, and spread over runs.
+typedef struct {
+    int items;        // each is computed by itself; 0 for a model that runs once
+    int most_present; // a count is clamped to this
+    CountKind count;
+    ElementType count_type;
+    int every; // the runs that its steps are spread over; 0 counts as 1
+} Repetition;
+
+static inline bool is_counted(const Repetition *repetition) {
+    return repetition->count != COUNT_FIXED || repetition->most_present < repetition->items;
+}
+
+// Otherwise the caller knows how many there are, and the absent ones are left as they were.
+static inline bool clears_absent_items(const Repetition *repetition) {
+    return is_counted(repetition) &&
+           (repetition->count != COUNT_FROM_CALLER || repetition->every > 1);
+}
 
 typedef struct {
     const char *name;
     int first_step, step_count;
     ARRAY(Port) ports; // inputs, then outputs
+    Repetition repetition;
+    int given_count, count; // if it is counted: buffers with the count as it comes, and clamped
+    float to_frame[2][2];   // the scales and the offsets from its first source's picture, x first
 } Model;
 
 // Steps are grouped by model, and each follows the steps that it reads from.
@@ -163,6 +207,9 @@ typedef struct {
 
 // Appends to the last model.
 void program_add_step(Program *program, const Step *step);
+
+// What schedules are tuned for: the geometric mean of one item and all.
+int usual_items(const Repetition *repetition);
 
 // Proves that every access stays inside its buffer, and that each element of an arena or output
 // buffer is written exactly once.

@@ -38,6 +38,7 @@ const char *kind_word(StepKind kind, bool is_wide) {
         [STEP_SCATTER] = {"scatter"},
         [STEP_RANK_ORDER] = {"rank"},
         [STEP_SUPPRESS] = {"suppress"},
+        [STEP_FRAME] = {"frame"},
     };
     return words[kind][is_wide && words[kind][1]];
 }

@@ -23,6 +23,8 @@ static Status check_step(const Program *program, int index) {
         if (buffer->model != step->model &&
             (buffer->kind == BUFFER_ARENA || buffer->model > step->model))
             return FAIL("reads another model's arena, or a later model's buffer");
+        if (step->phase && (buffer->kind == BUFFER_INPUT || buffer->model != step->model))
+            return FAIL("reads an input after the run that it is taken in");
     }
     return OK;
 }
@@ -52,6 +54,9 @@ static Status check_written_once(const Program *program, const Buffer *buffer, A
     FOR_EACH (int, writer, buffer->writers)
         if (!mark_written(&program->steps.items[*writer], written))
             return FAIL("has an element that is written twice");
+    for (int64_t end = buffer->item_pitch; buffer->item_gap && end <= buffer->elements;
+         end += buffer->item_pitch)
+        memset(written + end - buffer->item_gap, 1, (size_t)buffer->item_gap);
     if (memchr(written, 0, (size_t)buffer->elements))
         return FAIL("has an element that is never written");
     return OK;

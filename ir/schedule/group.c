@@ -18,7 +18,8 @@ bool is_chain(const Problem *problem) {
         return false;
     for (const Step *step = problem_first_step(problem); step < problem->step; step++) {
         const Buffer *buffer = buffer_of(problem->program, &step->output);
-        if (step->model != problem->step->model || buffer->kind != BUFFER_ARENA ||
+        if (step->model != problem->step->model || step->phase != problem->step->phase ||
+            step->count.buffer != problem->step->count.buffer || buffer->kind != BUFFER_ARENA ||
             buffer->writers.count != 1 || step_batches(step) != 1 ||
             access_row_pitch(step, &step->output) < 0)
             return false;

@@ -39,6 +39,8 @@
     X(cuMemFreeHost)                                                                               \
     X(cuMemcpyHtoDAsync_v2)                                                                        \
     X(cuMemcpyDtoHAsync_v2)                                                                        \
+    X(cuMemcpyDtoDAsync_v2)                                                                        \
+    X(cuMemsetD32Async)                                                                            \
     X(cuMemsetD8Async)                                                                             \
     X(cuStreamQuery)                                                                               \
     X(cuStreamCreate)                                                                              \

@@ -9,8 +9,25 @@ static bool check_tensor(const WeftInstance *instance, int tensor, WeftError *ou
                      tensor);
 }
 
+// A slow model's output must outlast the run, so it stays in the instance's memory and is copied.
+static bool is_copied_out(const WeftInstance *instance, size_t tensor) {
+    const WeftBundle *bundle = instance->resident->bundle;
+    return bundle->tensors[tensor].is_output &&
+           bundle->facts[bundle->tensors[tensor].model].every > 1;
+}
+
 static CUdeviceptr tensor_memory(const WeftInstance *instance, size_t tensor) {
     return instance->launch.regions[instance->resident->bundle->records[tensor].region];
+}
+
+static CUdeviceptr callers_memory(const WeftInstance *instance, size_t tensor) {
+    CUdeviceptr bound = instance->tensors[tensor].binding.device;
+    return bound ? bound : tensor_memory(instance, tensor);
+}
+
+// An output belongs to its own model, and an input to all that read it.
+static bool is_in_run(const WeftTensor *tensor, uint64_t models) {
+    return models & (tensor->is_output ? WEFT_MODEL(tensor->model) : tensor->models);
 }
 
 static void note_written(WeftInstance *instance, size_t tensor) {
@@ -22,14 +39,14 @@ void *weft_device_address(const WeftInstance *instance, int tensor) {
     if (!check_tensor(instance, tensor, NULL))
         return NULL;
     note_written((WeftInstance *)instance, (size_t)tensor); // the caller now can, unseen
-    return (void *)tensor_memory(instance, (size_t)tensor);
+    return (void *)callers_memory(instance, (size_t)tensor);
 }
 
 static bool queue_copy(const WeftInstance *instance, int tensor, void *data, bool to_host,
                        CUstream stream, WeftError *out_error) {
     const Resident *resident = instance->resident;
     CUdeviceptr memory = tensor_memory(instance, (size_t)tensor);
-    size_t bytes = resident->bundle->tensors[tensor].bytes;
+    size_t bytes = weft_present_bytes(instance, (size_t)tensor);
     if (!bytes)
         return true;
     if (!data)
@@ -47,7 +64,14 @@ bool weft_copy_bound(WeftInstance *instance, uint64_t models, bool outputs, CUst
     for (size_t i = 0; i < bundle->tensor_count; i++) {
         const WeftTensor *tensor = &bundle->tensors[i];
         void *data = instance->tensors[i].binding.host;
-        if (!data || tensor->is_output != outputs || !(models >> tensor->model & 1))
+        CUdeviceptr bound = instance->tensors[i].binding.device;
+        if (tensor->is_output != outputs || !is_in_run(tensor, models))
+            continue;
+        if (bound && tensor->bytes && is_copied_out(instance, i) &&
+            !CALL(instance->resident, "copying an output",
+                  cuMemcpyDtoDAsync_v2(bound, tensor_memory(instance, i), tensor->bytes, stream)))
+            return false;
+        if (!data)
             continue;
         if (!queue_copy(instance, (int)i, data, outputs, stream, out_error))
             return false;
@@ -101,9 +125,11 @@ bool weft_read(WeftInstance *instance, int tensor, void *out_data, WeftError *ou
 
 void weft_binding_set(WeftInstance *instance, size_t tensor, Binding binding) {
     const BundleTensor *record = &instance->resident->bundle->records[tensor];
-    CUdeviceptr address = binding.device ? binding.device : instance->own[record->region];
+    CUdeviceptr address = binding.device && !is_copied_out(instance, tensor)
+                              ? binding.device
+                              : instance->own[record->region];
     if (instance->graphs && address != instance->launch.regions[record->region])
-        weft_graphs_note_move(instance, record);
+        weft_graphs_note_move(instance, tensor);
     instance->launch.regions[record->region] = address;
     instance->tensors[tensor].binding = binding;
 }
@@ -150,12 +176,14 @@ static bool spans_overlap(uint64_t a, size_t a_bytes, uint64_t b, size_t b_bytes
 static bool collide(const WeftInstance *instance, size_t first, size_t second) {
     const WeftTensor *a = &instance->resident->bundle->tensors[first],
                      *b = &instance->resident->bundle->tensors[second];
+    size_t a_bytes = weft_present_bytes(instance, first),
+           b_bytes = weft_present_bytes(instance, second);
     return ((a->is_output || b->is_output) &&
-            spans_overlap(tensor_memory(instance, first), a->bytes, tensor_memory(instance, second),
-                          b->bytes)) ||
+            spans_overlap(callers_memory(instance, first), a_bytes,
+                          callers_memory(instance, second), b_bytes)) ||
            (a->is_output && b->is_output &&
-            spans_overlap((uintptr_t)instance->tensors[first].binding.host, a->bytes,
-                          (uintptr_t)instance->tensors[second].binding.host, b->bytes));
+            spans_overlap((uintptr_t)instance->tensors[first].binding.host, a_bytes,
+                          (uintptr_t)instance->tensors[second].binding.host, b_bytes));
 }
 
 static bool check_apart(const WeftInstance *instance, size_t tensor, uint64_t models,
@@ -164,7 +192,7 @@ static bool check_apart(const WeftInstance *instance, size_t tensor, uint64_t mo
     const WeftTensor *a = &bundle->tensors[tensor];
     for (size_t other = 0; other < bundle->tensor_count; other++) {
         const WeftTensor *b = &bundle->tensors[other];
-        if (other != tensor && models >> b->model & 1 && collide(instance, tensor, other))
+        if (other != tensor && is_in_run(b, models) && collide(instance, tensor, other))
             return weft_fail(out_error,
                              "tensor \"%s\" of model \"%s\" overlaps tensor \"%s\" of model "
                              "\"%s\", so the run would overwrite one of them; give each output "
@@ -180,11 +208,14 @@ bool weft_bindings_check(const WeftInstance *instance, uint64_t models, WeftErro
     for (size_t i = 0; i < bundle->tensor_count; i++) {
         const WeftTensor *tensor = &bundle->tensors[i];
         const TensorState *state = &instance->tensors[i];
-        if (!(models >> tensor->model & 1) || !tensor->bytes)
+        if (!is_in_run(tensor, models) || !weft_present_bytes(instance, i))
             continue;
         bool is_bound = state->binding.host || state->binding.device;
         if (is_bound && !check_apart(instance, i, models, out_error))
             return false;
+        if (!is_bound && tensor->is_source && !state->is_written)
+            return weft_fail(out_error, "source \"%s\" was never written; write it or bind it",
+                             tensor->name);
         if (!is_bound && !tensor->is_output && !state->is_written)
             return weft_fail(out_error,
                              "input \"%s\" of model \"%s\" was never written; write it or bind "

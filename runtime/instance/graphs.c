@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 // The lists in Graphs.nodes, each with room for every launch. The first is for a passing graph.
-enum { LANE_NODES = 1, WHOLE_NODES, AWAITED_NODES, NODE_LISTS };
+enum { LANE_NODES = 1, PHASE_NODES, WHOLE_NODES, AWAITED_NODES, NODE_LISTS };
 
 typedef struct {
     CUDA_KERNEL_NODE_PARAMS_v1 node;
@@ -35,6 +35,10 @@ static void prepare_call(const WeftInstance *instance, size_t index, KernelCall 
                                                   .kernelParams = &out_call->parameter};
 }
 
+static bool is_among(const BundleLaunch *launch, uint64_t models, int phase) {
+    return models >> launch->model & 1 && (phase == ALL_PHASES || launch->phase == phase);
+}
+
 // `previous` is the node before it on its stream, or NULL.
 static bool add_launch(const WeftInstance *instance, const Growth *growth, size_t index,
                        CUgraphNode previous, WeftError *out_error) {
@@ -45,7 +49,7 @@ static bool add_launch(const WeftInstance *instance, const Growth *growth, size_
     size_t count = 0;
     for (uint32_t i = 0; i < launch->barriers.count; i++) {
         uint32_t other = resident->kernels.barriers[launch->barriers.first + i];
-        if (growth->models >> resident->kernels.launches[other].model & 1)
+        if (is_among(&resident->kernels.launches[other], growth->models, growth->phase))
             awaited[count++] = growth->nodes[other];
     }
     if (previous)
@@ -72,7 +76,7 @@ bool weft_graph_grow(const WeftInstance *instance, Growth *growth, WeftError *ou
     CUgraphNode latest = NULL;
     for (size_t i = 0; i < resident->kernels.count; i++) {
         uint32_t model = resident->kernels.launches[i].model;
-        if (!(growth->models >> model & 1))
+        if (!is_among(&resident->kernels.launches[i], growth->models, growth->phase))
             continue;
         CUgraphNode previous = resident->target->flags & TARGET_HAS_NO_STREAMS ? NULL
                                : has_one_stream(resident)                      ? latest
@@ -108,12 +112,39 @@ void weft_graph_destroy(const Resident *resident, const KernelGraph *graph) {
         resident->driver.cuGraphDestroy(graph->graph);
 }
 
-static bool build(const WeftInstance *instance, uint64_t models, CUgraphNode *nodes,
+static bool build(const WeftInstance *instance, uint64_t models, int phase, int list,
                   KernelGraph *graph, WeftError *out_error) {
-    *graph = (KernelGraph){.models = models, .nodes = nodes};
+    CUgraphNode *nodes = instance->graphs->nodes + (size_t)list * instance->resident->kernels.count;
+    *graph = (KernelGraph){.models = models, .phase = phase, .nodes = nodes};
     return weft_graph_begin(instance->resident, graph, out_error) &&
-           weft_graph_grow(instance, &(Growth){graph->graph, models, .nodes = nodes}, out_error) &&
+           weft_graph_grow(instance, &(Growth){graph->graph, models, phase, .nodes = nodes},
+                           out_error) &&
            weft_graph_finish(instance->resident, graph, out_error);
+}
+
+static int phase_count(const Resident *resident, size_t model) {
+    const WeftModel *facts = weft_bundle_model(resident->bundle, (int)model);
+    return facts && facts->every > 1 ? facts->every : 0;
+}
+
+static bool has_kernels(const Resident *resident, size_t model, int phase) {
+    for (size_t i = 0; i < resident->kernels.count; i++)
+        if (is_among(&resident->kernels.launches[i], WEFT_MODEL(model), phase))
+            return true;
+    return false;
+}
+
+static bool build_phases(const WeftInstance *instance, size_t model, WeftError *out_error) {
+    Lane *lane = &instance->graphs->lanes[model];
+    int count = phase_count(instance->resident, model);
+    if (count && !(lane->phases = calloc((size_t)count, sizeof *lane->phases)))
+        return weft_fail_as(out_error, WEFT_ERROR_OUT_OF_MEMORY, "out of host memory");
+    for (int phase = 0; phase < count; phase++)
+        if (has_kernels(instance->resident, model, phase) &&
+            !build(instance, WEFT_MODEL(model), phase, PHASE_NODES, &lane->phases[phase],
+                   out_error))
+            return false;
+    return true;
 }
 
 bool weft_graphs_create(WeftInstance *instance, WeftError *out_error) {
@@ -125,16 +156,16 @@ bool weft_graphs_create(WeftInstance *instance, WeftError *out_error) {
         return weft_fail_as(out_error, WEFT_ERROR_OUT_OF_MEMORY, "out of host memory");
     for (size_t model = 0; model < model_count; model++) {
         Lane *lane = &graphs->lanes[model];
-        if (!build(instance, WEFT_MODEL(model), graphs->nodes + LANE_NODES * count, &lane->graph,
-                   out_error) ||
+        if (!build(instance, WEFT_MODEL(model), ALL_PHASES, LANE_NODES, &lane->graph, out_error) ||
+            !build_phases(instance, model, out_error) ||
             !weft_event_create(resident, CU_EVENT_DISABLE_TIMING, &lane->done, out_error) ||
             (model && !weft_stream_create(resident, &lane->stream, out_error)))
             return false;
     }
     return model_count < 2 ||
            (weft_event_create(resident, CU_EVENT_DISABLE_TIMING, &graphs->fork, out_error) &&
-            build(instance, all_models(resident->bundle), graphs->nodes + WHOLE_NODES * count,
-                  &graphs->whole, out_error));
+            build(instance, all_models(resident->bundle), ALL_PHASES, WHOLE_NODES, &graphs->whole,
+                  out_error));
 }
 
 static void await_lanes(const WeftInstance *instance) {
@@ -150,6 +181,10 @@ void weft_graphs_destroy(WeftInstance *instance) {
     await_lanes(instance);
     for (const Lane *lane = graphs->lanes; lane < graphs->lanes + WEFT_MAX_MODELS; lane++) {
         weft_graph_destroy(resident, &lane->graph);
+        for (int i = 0; lane->phases && i < phase_count(resident, (size_t)(lane - graphs->lanes));
+             i++)
+            weft_graph_destroy(resident, &lane->phases[i]);
+        free(lane->phases);
         if (lane->done)
             resident->driver.cuEventDestroy_v2(lane->done);
         if (lane->stream)
@@ -168,11 +203,17 @@ bool weft_can_start_early(const WeftInstance *instance) {
            resident->driver.cuGraphAddDependencies_v2;
 }
 
-void weft_graphs_note_move(WeftInstance *instance, const BundleTensor *tensor) {
+void weft_graphs_note_move(WeftInstance *instance, size_t tensor) {
+    const WeftBundle *bundle = instance->resident->bundle;
     Graphs *graphs = instance->graphs;
-    graphs->has_moved[tensor->region] = true;
-    graphs->whole.stale |= WEFT_MODEL(tensor->model);
-    graphs->lanes[tensor->model].graph.stale |= WEFT_MODEL(tensor->model);
+    graphs->has_moved[bundle->records[tensor].region] = true;
+    graphs->whole.stale |= bundle->tensors[tensor].models;
+    for (uint64_t rest = bundle->tensors[tensor].models; rest; rest &= rest - 1) {
+        size_t model = (size_t)__builtin_ctzll(rest);
+        graphs->lanes[model].graph.stale = WEFT_MODEL(model);
+        for (int i = 0; i < phase_count(instance->resident, model); i++)
+            graphs->lanes[model].phases[i].stale = WEFT_MODEL(model);
+    }
 }
 
 static bool uses_moved_tensor(const WeftInstance *instance, const BundleLaunch *launch) {
@@ -189,7 +230,7 @@ static bool launch_graph(const WeftInstance *instance, KernelGraph *graph, CUstr
     const Resident *resident = instance->resident;
     for (size_t i = 0; graph->stale && i < resident->kernels.count; i++) {
         const BundleLaunch *launch = &resident->kernels.launches[i];
-        if (!(graph->stale >> launch->model & 1) || !uses_moved_tensor(instance, launch))
+        if (!is_among(launch, graph->stale, graph->phase) || !uses_moved_tensor(instance, launch))
             continue;
         KernelCall call;
         prepare_call(instance, i, &call);
@@ -201,22 +242,44 @@ static bool launch_graph(const WeftInstance *instance, KernelGraph *graph, CUstr
     return CALL(resident, "launching the kernels", cuGraphLaunch(graph->executable, stream));
 }
 
+// The model's part of this run, once the models that feed it are done.
+static bool launch_lane(const WeftInstance *instance, size_t model, CUstream stream,
+                        WeftError *out_error) {
+    const Resident *resident = instance->resident;
+    Lane *lanes = instance->graphs->lanes;
+    int phase = instance->paces[model].phase;
+    for (uint64_t rest = resident->bundle->roles[model].feeders; rest && !has_one_stream(resident);
+         rest &= rest - 1)
+        if (!CALL(resident, "following another model",
+                  cuStreamWaitEvent(stream, lanes[__builtin_ctzll(rest)].done, 0)))
+            return false;
+    if (phase == ALL_PHASES)
+        return launch_graph(instance, &lanes[model].graph, stream, out_error);
+    return phase == phase_count(resident, model) || !lanes[model].phases[phase].executable ||
+           launch_graph(instance, &lanes[model].phases[phase], stream, out_error);
+}
+
 // The first model takes `stream` itself, and the others fork from it and join it.
 static bool launch_lanes(const WeftInstance *instance, CUstream stream, WeftError *out_error) {
     const Resident *resident = instance->resident;
     Graphs *graphs = instance->graphs;
     uint64_t models = instance->launch.models;
     uint64_t forked = has_one_stream(resident) ? 0 : models & (models - 1);
+    uint64_t marked = forked | instance->launch.watched;
+    for (uint64_t rest = forked; rest; rest &= rest - 1)
+        marked |= resident->bundle->roles[__builtin_ctzll(rest)].feeders;
     if (forked && !CALL(resident, "forking a stream", cuEventRecord(graphs->fork, stream)))
         return false;
     for (; models; models &= models - 1) {
-        int model = __builtin_ctzll(models);
-        Lane *lane = &graphs->lanes[model];
+        size_t model = (size_t)__builtin_ctzll(models);
+        const Lane *lane = &graphs->lanes[model];
         CUstream own = forked >> model & 1 ? lane->stream : stream;
         if ((own != stream &&
              !CALL(resident, "forking a stream", cuStreamWaitEvent(own, graphs->fork, 0))) ||
-            !launch_graph(instance, &lane->graph, own, out_error) ||
-            ((forked | instance->launch.watched) >> model & 1 &&
+            !launch_lane(instance, model, own, out_error) ||
+            (graphs->laps &&
+             !CALL(resident, "adding a probe", cuEventRecord(graphs->laps[model], own))) ||
+            (marked >> model & 1 &&
              !CALL(resident, "marking a model's end", cuEventRecord(lane->done, own))))
             return false;
     }
@@ -241,10 +304,18 @@ static bool join_capture(const WeftInstance *instance, Growth *growth, CUstream 
                                                             CU_STREAM_SET_CAPTURE_DEPENDENCIES));
 }
 
+static bool runs_whole(const WeftInstance *instance) {
+    for (size_t model = 0; model < instance->resident->bundle->model_count; model++)
+        if (instance->paces[model].phase != ALL_PHASES)
+            return false;
+    return true;
+}
+
 bool weft_graphs_launch(WeftInstance *instance, CUstream stream, WeftError *out_error) {
     Graphs *graphs = instance->graphs;
     CUstreamCaptureStatus status;
-    Growth growth = {.models = instance->launch.models, .nodes = graphs->nodes};
+    Growth growth = {
+        .models = instance->launch.models, .phase = ALL_PHASES, .nodes = graphs->nodes};
     if (!CALL(instance->resident, "asking about the stream",
               cuStreamGetCaptureInfo_v2(stream, &status, NULL, &growth.graph, &growth.roots,
                                         &growth.root_count)))
@@ -252,7 +323,7 @@ bool weft_graphs_launch(WeftInstance *instance, CUstream stream, WeftError *out_
     if (status == CU_STREAM_CAPTURE_STATUS_ACTIVE)
         return join_capture(instance, &growth, stream, out_error);
     if (graphs->whole.executable && growth.models == graphs->whole.models &&
-        !instance->launch.watched)
+        !instance->launch.watched && runs_whole(instance))
         return launch_graph(instance, &graphs->whole, stream, out_error);
     if (launch_lanes(instance, stream, out_error))
         return true;

@@ -45,7 +45,7 @@ static bool set_up(WeftInstance *instance, WeftError *out_error) {
     return weft_stream_create(resident, &instance->stream, out_error) &&
            weft_stream_create(resident, &instance->early_stream, out_error) &&
            weft_order_create(instance, out_error) && map_signals(instance, out_error) &&
-           weft_counters_reset(instance, out_error) &&
+           weft_instance_restart(instance, out_error) &&
            (!(resident->target->flags & TARGET_IS_SEPARATE) ||
             weft_graphs_create(instance, out_error));
 }
@@ -60,6 +60,7 @@ static bool create(Resident *resident, WeftInstance **out_instance, WeftError *o
     }
     instance->resident = resident;
     instance->launch.poll_limit = DEFAULT_POLL_LIMIT;
+    weft_pipeline_create(instance);
     if (!IN_CONTEXT(resident, set_up(instance, out_error))) {
         weft_instance_destroy(instance);
         return false;

@@ -80,6 +80,12 @@ bool weft_counters_reset(WeftInstance *instance, WeftError *out_error) {
     return true;
 }
 
+bool weft_instance_restart(WeftInstance *instance, WeftError *out_error) {
+    instance->needs_reset = true;
+    return weft_order_begin(instance, own_queue(instance), out_error) &&
+           weft_pipeline_restart(instance, out_error) && weft_counters_reset(instance, out_error);
+}
+
 bool weft_read_back(WeftInstance *instance, void *out_data, CUdeviceptr from, size_t bytes,
                     WeftError *out_error) {
     return CALL(instance->resident, "reading the launch's status",
@@ -153,7 +159,7 @@ bool weft_outcome_settle(WeftInstance *instance, WeftError *out_error) {
     }
     outcome->is_unreported = true;
     spoil_unsettled(instance);
-    return weft_counters_reset(instance, out_error);
+    return weft_instance_restart(instance, out_error);
 }
 
 bool weft_outcome_report(WeftInstance *instance, WeftError *out_error) {

@@ -46,7 +46,11 @@ static bool build_probed_graph(const WeftInstance *instance, const Stopwatch *wa
               cuGraphAddEventRecordNode(&start, graph->graph, NULL, 0,
                                         watch->events[watch->count - 1])))
         return false;
-    Growth growth = {graph->graph, all_models(resident->bundle), &start, 1,
+    Growth growth = {graph->graph,
+                     all_models(resident->bundle),
+                     ALL_PHASES,
+                     &start,
+                     1,
                      .nodes = instance->graphs->nodes};
     if (!weft_graph_grow(instance, &growth, out_error))
         return false;
@@ -63,20 +67,43 @@ static bool probe_kernels(WeftInstance *instance, double *out_finishes_us, WeftE
     const Resident *resident = instance->resident;
     Stopwatch watch = {0};
     KernelGraph graph = {0};
+    instance->launch.models = all_models(resident->bundle);
     bool has_run = stopwatch_create(resident, resident->bundle->model_count, &watch, out_error) &&
                    build_probed_graph(instance, &watch, &graph, out_error) &&
                    weft_order_begin(instance, own_queue(instance), out_error) &&
+                   weft_pipeline_advance(instance, own_queue(instance), out_error) &&
                    CALL(resident, "launching the kernels",
                         cuGraphLaunch(graph.executable, instance->stream)) &&
+                   weft_pipeline_remember(instance, instance->stream, out_error) &&
                    stopwatch_read(instance, &watch, out_finishes_us, out_error);
     weft_graph_destroy(resident, &graph);
     stopwatch_destroy(resident, &watch);
     return has_run;
 }
 
+// Slow models take the lanes, so those are probed as they run.
+static bool probe_lanes(WeftInstance *instance, double *out_finishes_us, WeftError *out_error) {
+    const Resident *resident = instance->resident;
+    size_t models = resident->bundle->model_count;
+    Stopwatch watch = {0};
+    instance->graphs->laps = watch.events;
+    bool has_run = stopwatch_create(resident, models, &watch, out_error) &&
+                   weft_order_begin(instance, own_queue(instance), out_error) &&
+                   CALL(resident, "starting the clock",
+                        cuEventRecord(watch.events[models], instance->stream)) &&
+                   weft_start(instance, WEFT_ALL_MODELS, WEFT_ALL_MODELS, out_error) &&
+                   weft_wait(instance, WEFT_ALL_MODELS, out_error) &&
+                   stopwatch_read(instance, &watch, out_finishes_us, out_error);
+    instance->graphs->laps = NULL;
+    stopwatch_destroy(resident, &watch);
+    return has_run;
+}
+
 bool weft_run_probed(WeftInstance *instance, double *out_finishes_us, WeftError *out_error) {
+    bool is_slow = weft_longest_period(instance->resident->bundle) > 1;
     if (instance->graphs)
-        return IN_CONTEXT(instance->resident, probe_kernels(instance, out_finishes_us, out_error));
+        return IN_CONTEXT(instance->resident, (is_slow ? probe_lanes : probe_kernels)(
+                                                  instance, out_finishes_us, out_error));
     Control control;
     instance->launch.notes_times = true;
     bool has_run = weft_run(instance, WEFT_ALL_MODELS, out_error);

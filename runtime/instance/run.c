@@ -14,6 +14,13 @@ static bool resolve_models(const WeftInstance *instance, uint64_t *models, WeftE
     return true;
 }
 
+static bool resolve_run(const WeftInstance *instance, uint64_t *models, WeftError *out_error) {
+    if (!check_idle(instance, out_error) || !resolve_models(instance, models, out_error))
+        return false;
+    *models = weft_needed_models(instance->resident->bundle, *models);
+    return true;
+}
+
 static bool launch_fused(WeftInstance *instance, CUstream stream, WeftError *out_error) {
     const Resident *resident = instance->resident;
     const BundleTarget *target = resident->target;
@@ -26,8 +33,9 @@ static bool launch_fused(WeftInstance *instance, CUstream stream, WeftError *out
 
 static bool may_launch(WeftInstance *instance, uint64_t models, Queue queue, WeftError *out_error) {
     return weft_bindings_check(instance, models, out_error) &&
+           weft_pipeline_allows(instance, models, queue, out_error) &&
            weft_outcome_allows_launch(instance, queue, out_error) &&
-           (!instance->needs_reset || weft_counters_reset(instance, out_error));
+           (!instance->needs_reset || weft_instance_restart(instance, out_error));
 }
 
 static bool launch(WeftInstance *instance, uint64_t models, uint64_t watched, Queue queue,
@@ -39,8 +47,10 @@ static bool launch(WeftInstance *instance, uint64_t models, uint64_t watched, Qu
         weft_outcome_expect(instance, models);
     return weft_order_begin(instance, queue, out_error) &&
            weft_copy_bound(instance, models, false, queue.stream, out_error) &&
+           weft_pipeline_advance(instance, queue, out_error) &&
            (instance->graphs ? weft_graphs_launch : launch_fused)(instance, queue.stream,
-                                                                  out_error);
+                                                                  out_error) &&
+           weft_pipeline_remember(instance, queue.stream, out_error);
 }
 
 bool weft_check(WeftInstance *instance, WeftError *out_error) {
@@ -67,7 +77,7 @@ static bool enqueue(WeftInstance *instance, uint64_t models, CUstream stream,
 }
 
 bool weft_enqueue(WeftInstance *instance, uint64_t models, void *stream, WeftError *out_error) {
-    return check_idle(instance, out_error) && resolve_models(instance, &models, out_error) &&
+    return resolve_run(instance, &models, out_error) &&
            IN_CONTEXT(instance->resident, enqueue(instance, models, stream, out_error));
 }
 
@@ -130,7 +140,7 @@ static bool deliver_early(WeftInstance *instance, uint64_t models, WeftError *ou
 }
 
 bool weft_start(WeftInstance *instance, uint64_t models, uint64_t watched, WeftError *out_error) {
-    return check_idle(instance, out_error) && resolve_models(instance, &models, out_error) &&
+    return resolve_run(instance, &models, out_error) &&
            resolve_models(instance, &watched, out_error) &&
            IN_CONTEXT(instance->resident, start(instance, models, watched, out_error));
 }
@@ -146,7 +156,7 @@ bool weft_wait(WeftInstance *instance, uint64_t models, WeftError *out_error) {
 }
 
 bool weft_run(WeftInstance *instance, uint64_t models, WeftError *out_error) {
-    return check_idle(instance, out_error) && resolve_models(instance, &models, out_error) &&
+    return resolve_run(instance, &models, out_error) &&
            IN_CONTEXT(instance->resident,
                       start(instance, models, 0, out_error) && end_run(instance, out_error));
 }

@@ -65,24 +65,36 @@ typedef struct {
     CUgraphExec executable;
     CUgraphNode *nodes; // by launch
     uint64_t models;
+    int phase;      // or ALL_PHASES
     uint64_t stale; // those of them with a tensor that has moved since the last launch
 } KernelGraph;
 
 // One model's separate kernels.
 typedef struct {
     KernelGraph graph;
+    KernelGraph *phases; // of a model that is spread over runs
     CUstream stream;
     CUevent done;
 } Lane;
 
-// All models together run as one graph. A subset, or a run with watched models, takes the lanes.
+// All models together run as one graph. A subset, a run with watched models and a phase of a slow
+// model take the lanes.
 typedef struct {
     KernelGraph whole; // none for a single model
     Lane lanes[WEFT_MAX_MODELS];
     CUevent fork;
+    const CUevent *laps; // NULL, or by model: timed events that a probe wants at the lanes' ends
     bool has_moved[MAX_REGIONS]; // ever
     CUgraphNode nodes[];         // see graphs.c
 } Graphs;
+
+// Where a model stands in a pipeline.
+typedef struct {
+    int batch, sent_batch; // the second is what the device has, or -1
+    int64_t runs;          // since the last reset
+    int phase;             // of the last launch, or ALL_PHASES
+    int64_t taken, shown;  // the frames of its inputs, and of its outputs
+} Pace;
 
 struct WeftInstance {
     Resident *resident;
@@ -97,6 +109,8 @@ struct WeftInstance {
     bool is_running;    // between weft_start() and the wait that ends the run
     bool needs_reset;   // the counters may not be zero
     uint64_t delivered; // the models of this run whose outputs the caller has
+    int64_t frames;     // launched since weft_reset()
+    Pace paces[WEFT_MAX_MODELS];
     CUdeviceptr own[MAX_REGIONS];
     TensorState tensors[];
 };
@@ -123,6 +137,7 @@ bool weft_stream_create(const Resident *resident, CUstream *out_stream, WeftErro
 bool weft_event_create(const Resident *resident, unsigned flags, CUevent *out_event,
                        WeftError *out_error);
 bool weft_counters_reset(WeftInstance *instance, WeftError *out_error);
+bool weft_instance_restart(WeftInstance *instance, WeftError *out_error); // the states too
 bool weft_read_back(WeftInstance *instance, void *out_data, CUdeviceptr from, size_t bytes,
                     WeftError *out_error);
 
@@ -150,6 +165,18 @@ bool weft_outcome_check(WeftInstance *instance, WeftError *out_error);  // settl
 bool weft_failure_is_signalled(const WeftInstance *instance);
 bool weft_outcome_allows_launch(WeftInstance *instance, Queue queue, WeftError *out_error);
 
+// Zeroes the states on the instance's stream, and has the next run do every model whole.
+bool weft_pipeline_restart(WeftInstance *instance, WeftError *out_error);
+void weft_pipeline_create(WeftInstance *instance);
+bool weft_pipeline_allows(const WeftInstance *instance, uint64_t models, Queue queue,
+                          WeftError *out_error);
+
+// Around a launch: the first sends the batches and chooses the phases, and the second keeps the
+// outputs that the next run reads.
+bool weft_pipeline_advance(WeftInstance *instance, Queue queue, WeftError *out_error);
+bool weft_pipeline_remember(const WeftInstance *instance, CUstream stream, WeftError *out_error);
+
+size_t weft_present_bytes(const WeftInstance *instance, size_t tensor); // with its present batch
 void weft_binding_set(WeftInstance *instance, size_t tensor, Binding binding);
 
 // Those models' inputs all have values, and their outputs overlap nothing that the launch uses.
@@ -163,7 +190,7 @@ bool weft_copy_bound(WeftInstance *instance, uint64_t models, bool outputs, CUst
 // be awaited.
 bool weft_graphs_create(WeftInstance *instance, WeftError *out_error);
 void weft_graphs_destroy(WeftInstance *instance);
-void weft_graphs_note_move(WeftInstance *instance, const BundleTensor *tensor);
+void weft_graphs_note_move(WeftInstance *instance, size_t tensor);
 bool weft_graphs_launch(WeftInstance *instance, CUstream stream, WeftError *out_error);
 bool weft_graphs_await(const WeftInstance *instance, uint64_t models, WeftError *out_error);
 
@@ -171,6 +198,7 @@ bool weft_graphs_await(const WeftInstance *instance, uint64_t models, WeftError 
 typedef struct {
     CUgraph graph;
     uint64_t models;
+    int phase; // or ALL_PHASES
     const CUgraphNode *roots;
     size_t root_count;
     CUgraphNode *nodes;                 // filled in by launch

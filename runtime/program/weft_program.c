@@ -134,7 +134,8 @@ static int find_named(const WeftBundle *bundle, const char *binding, const char 
     int found = -1, matches = 0;
     for (int i = 0; i < weft_bundle_tensor_count(bundle); i++) {
         const WeftTensor *tensor = weft_bundle_tensor(bundle, i);
-        const char *model = weft_bundle_model_name(bundle, tensor->model);
+        const char *model =
+            tensor->is_source ? tensor->name : weft_bundle_model_name(bundle, tensor->model);
         if (tensor->is_output != is_output || strncmp(binding, model, strlen(model)))
             continue;
         const char *rest = binding + strlen(model);
@@ -166,8 +167,10 @@ static void list_tensors(const WeftBundle *bundle, FILE *stream) {
     for (int i = 0; i < weft_bundle_tensor_count(bundle); i++) {
         const WeftTensor *tensor = weft_bundle_tensor(bundle, i);
         fprintf(stream, "%-6s  ", tensor->is_output ? "output" : "input");
-        print_escaped(weft_bundle_model_name(bundle, tensor->model), stream);
-        fputc(':', stream);
+        if (!tensor->is_source) {
+            print_escaped(weft_bundle_model_name(bundle, tensor->model), stream);
+            fputc(':', stream);
+        }
         print_escaped(tensor->name, stream);
         fprintf(stream, "  %s", weft_type_name(tensor->type));
         for (int axis = 0; axis < tensor->rank; axis++)

@@ -24,7 +24,7 @@ const Candidate grouped_candidate = {.tiling = GROUPED_TILING};
 static void weigh(const Machine *machine, const Step *step, Candidate *candidate) {
     Setting setting = candidate->setting;
     const TaskCost *cost = &candidate->cost;
-    double sms = machine->sm_count, tasks = candidate->grid.tasks,
+    double sms = machine->sm_count, tasks = candidate->present_tasks,
            latency_us = task_latency_us(cost);
     double lead_us =
         cost->setup_us + (setting == IN_FUSED_KERNEL ? machine->fetch_us : machine->block_start_us);
@@ -66,6 +66,8 @@ Candidate candidate_of(const Machine *machine, const Problem *problem, const Til
                            .resident_blocks = machine->sm_count * shape.blocks_per_sm,
                            .variant = variant_id(&variant),
                            .is_limited = variant.is_limited};
+    candidate.present_tasks =
+        candidate.grid.tasks_per_strip * (int)ceil(candidate.grid.strips * present_share(problem));
     weigh(machine, problem->step, &candidate);
     return candidate;
 }

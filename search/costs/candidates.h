@@ -14,10 +14,11 @@ struct Candidate {
     TaskCost cost;
     Setting setting;
     int resident_blocks;
-    uint64_t variant; // see variant_id()
-    bool is_limited;  // as in Variant
-    double alone_us;  // the whole step, on an idle GPU
-    double busy_us;   // how long it denies the whole GPU to others
+    int present_tasks; // with the usual count of items; the others end at once
+    uint64_t variant;  // see variant_id()
+    bool is_limited;   // as in Variant
+    double alone_us;   // the whole step, on an idle GPU
+    double busy_us;    // how long it denies the whole GPU to others
 };
 
 typedef ARRAY(Candidate) Candidates;

@@ -21,6 +21,12 @@ static void count_merge(Work *work) {
                   splits * bytes / gpu->l2_bytes_per_sm_cycle / 2;
 }
 
+double present_share(const Problem *problem) {
+    const Repetition *repetition = &problem->program->models.items[problem->step->model].repetition;
+    return is_present(&problem->step->count) ? (double)usual_items(repetition) / repetition->items
+                                             : 1;
+}
+
 // Activations reach DRAM only where a step's input and output together overflow L2.
 static double activation_dram_bytes(const Work *work) {
     const Program *program = work->problem->program;
@@ -30,7 +36,7 @@ static double activation_dram_bytes(const Work *work) {
                  buffer_bytes(buffer_of(program, &step->output)));
     double own_output = (double)(step_rows(step) * step_stored_columns(step)) *
                         storage_bytes(buffer_of(program, &step->output)->storage);
-    return fits_in_l2(work->gpu, bytes)
+    return fits_in_l2(work->gpu, bytes * present_share(work->problem))
                ? 0
                : bytes * own_output / (double)buffer_bytes(buffer_of(program, &step->output));
 }

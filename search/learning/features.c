@@ -3,6 +3,8 @@
 #include "ir/program/program_text.h"
 #include "ir/schedule/schedule.h"
 
+enum { LEARNED_KINDS = STEP_FRAME }; // that the starting model tells apart
+
 static int formula_cost(const Step *step) {
     int cost = 0;
     FOR_EACH (Term, term, step->formula.terms)
@@ -31,8 +33,8 @@ Features task_features(const Machine *machine, const Problem *problem, const Can
         cost->early_l2_us * machine->sm_count / latency_us,
         cost->weights_us * machine->sm_count / latency_us,
         // The task.
-        step->kind +
-            STEP_KIND_COUNT *
+        (step->kind == STEP_FRAME ? STEP_RESAMPLE : step->kind) +
+            LEARNED_KINDS *
                 (operand_is_wide(step->operand_type) ? 1 : 2 * candidate->tiling.earlier_steps),
         (double)step_depth(step) / candidate->tiling.splits,
         step->window[0].taps * step->window[1].taps, step->window[1].stride, step->operand_count,

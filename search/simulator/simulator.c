@@ -13,6 +13,8 @@ enum { NONE = -1, SM_ROOM = 12 }; // divides by every number of blocks that an S
 // How much missing code one trip to L2 brings, and the share of a task's that precedes its wait.
 static const double CODE_BYTES_PER_TRIP = 900, EARLY_CODE_SHARE = 0.4;
 
+static const TaskCost ABSENT_TASK = {.setup_us = 0.2, .body_us = 0.05};
+
 typedef struct {
     double ready_us;          // final once no source is unfinished
     double expected_ready_us; // guessed when tasks are taken, to choose the order
@@ -27,6 +29,7 @@ typedef enum { VACANT, SETTING_UP, WAITING, RUNNING, QUEUED } Phase;
 typedef struct {
     Phase phase;
     int unit, span, next_waiter;
+    const TaskCost *cost;
     double delivered_us;       // when DRAM has served it
     float code_us;             // for which its task waits for instructions
     float run_luck, poll_luck; // from 0 to 1, and lower is sooner
@@ -102,11 +105,15 @@ static double l2_load(const Simulation *simulation) {
 }
 
 static void take(Simulation *simulation, int block, int unit, Task task, double lead_us) {
-    const TaskCost *cost = &simulation->plan->choices[task.step]->cost;
+    const Candidate *candidate = simulation->plan->choices[task.step];
+    const TaskCost *cost = task.index < candidate->present_tasks ? &candidate->cost : &ABSENT_TASK;
     Block *own = &simulation->blocks[block];
     // A step ends with its slowest task, so the spread matters as much as the mean.
     uint64_t luck = random_bits(&(Random){(uint64_t)task.step << 32 | (uint64_t)task.index});
-    *own = (Block){SETTING_UP, unit, .delivered_us = stream_weights(simulation, task),
+    *own = (Block){SETTING_UP,
+                   unit,
+                   .cost = cost,
+                   .delivered_us = stream_weights(simulation, task),
                    .run_luck = (float)(luck & 0xffff) / 0x10000,
                    .poll_luck = (float)(luck >> 48) / 0x10000};
     if (simulation->plan->setting == IN_FUSED_KERNEL)
@@ -239,7 +246,7 @@ static double straggling(const Simulation *simulation, const Block *own) {
 
 static void run(Simulation *simulation, int block) {
     Block *own = &simulation->blocks[block];
-    const TaskCost *cost = &candidate_of_unit(simulation, own->unit)->cost;
+    const TaskCost *cost = own->cost;
     double duration_us = task_latency_us(cost) * straggling(simulation, own) +
                          (1 - EARLY_CODE_SHARE) * own->code_us,
            now_us = simulation->chip.now_us;
@@ -280,7 +287,10 @@ static double seen_ready_us(const Simulation *simulation, int block) {
 
 static void await_inputs(Simulation *simulation, int block) {
     Progress *unit = &simulation->progress[simulation->blocks[block].unit];
-    if (unit->unfinished_sources) {
+    if (simulation->blocks[block].cost == &ABSENT_TASK &&
+        simulation->plan->setting == AS_OWN_KERNEL) {
+        run(simulation, block);
+    } else if (unit->unfinished_sources) {
         simulation->blocks[block].next_waiter = unit->first_waiter;
         unit->first_waiter = block;
         idle(simulation, block, WAITING, INFINITY);
@@ -341,9 +351,8 @@ static void finish(Simulation *simulation, int block) {
 static void end_work(Simulation *simulation, int block) {
     const double NEGLIGIBLE_US = 0.02;
     const Block *own = &simulation->blocks[block];
-    double until_us =
-        fmax(simulation->chip.now_us + simulation->chip.l2_queue_us,
-             own->delivered_us + candidate_of_unit(simulation, own->unit)->cost.tail_us);
+    double until_us = fmax(simulation->chip.now_us + simulation->chip.l2_queue_us,
+                           own->delivered_us + own->cost->tail_us);
     if (until_us > simulation->chip.now_us + NEGLIGIBLE_US)
         idle(simulation, block, QUEUED, until_us);
     else

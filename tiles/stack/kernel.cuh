@@ -4,6 +4,7 @@
 #pragma once
 
 #include "tiles/parts/groups/projection.cuh"
+#include "tiles/parts/vectors/frames.cuh"
 #include "tiles/stack/convolution.cuh"
 
 // The last layer's height and width, the first one's kind and chunks, and then all that the others
@@ -150,6 +151,24 @@ template <class Kernel, int... SIZES> struct StackTask {
         }
     }
 
+    DEVICE void sample_input() const {
+        constexpr StackLayer own = Layer<0>::sizes();
+        const FrameSampler sampler(step.operands[FRAME_TABLE]);
+        const Address frame =
+            address_of_item(step.input.address, image, step.input.strides[BATCH_RANK]);
+#pragma unroll 1
+        for (unsigned pixel = threadIdx.x; pixel < own.height * own.width;
+             pixel += Kernel::THREADS) {
+            const int y = pixel / own.width, x = pixel % own.width;
+            Vector value = sampler.sample<2>(frame, sampler.fit.placement, rectangles[0].top + y,
+                                             rectangles[0].left + x);
+            store_shared_16(in_workspace(own.results + pixel * CHUNK_BYTES),
+                            finish_vector<Kernel>(job, LAST, value,
+                                                  rectangles[0].holds(y, x) ? LANES : 0, nullptr,
+                                                  FAULT_OVERFLOW));
+        }
+    }
+
     // Pixels outside the image become the next layer's padding.
     template <int I, class Product> DEVICE void keep(Product &product, int row, int first) const {
         constexpr StackLayer own = Layer<I>::sizes();
@@ -271,6 +290,8 @@ DEVICE bool run_stack(const Job &job, Turn &turn) {
 
     if constexpr (first.kind == STACK_CONVERSION)
         task.convert_input(lanes);
+    else if constexpr (first.kind == STACK_FRAME)
+        task.sample_input();
     else
         task.copy_input();
     if constexpr (last.kind != STACK_POOL)

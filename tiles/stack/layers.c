@@ -43,9 +43,12 @@ static bool has_image_of(const Step *writer, const Step *reader) {
            writer->extent[WIDTH_AXIS] == reader->window[1].input_extent;
 }
 
-// One vector for each pixel, from fp32.
+// One vector for each pixel, from fp32 or from a whole frame.
 static bool is_conversion(const Problem *problem, const Step *step) {
     const Step *reader = step + 1;
+    if (step->kind == STEP_FRAME)
+        return step->extent[COLUMN_AXIS] == LANES && !is_present(&step->boxes) &&
+               has_image_of(step, reader);
     if (step->kind == STEP_LOOKUP) {
         for (int axis = 0; axis < COLUMN_AXIS; axis++)
             if (step->tables[axis].taps_each)
@@ -88,7 +91,9 @@ bool supports_stack(const Problem *problem) {
 Stack stack_of(const Problem *problem, const Tile *tile) {
     const Step *first = layer_step(problem, 1);
     Stack stack = {.count = 1,
-                   .layers = {{.kind = converts_input(problem) ? STACK_CONVERSION : STACK_COPY,
+                   .layers = {{.kind = problem_first_step(problem)->kind == STEP_FRAME ? STACK_FRAME
+                                       : converts_input(problem) ? STACK_CONVERSION
+                                                                 : STACK_COPY,
                                .chunks = (int)input_channels(first) / LANES}}};
     for (const Step *step = first; step <= problem->step; step++)
         stack.layers[stack.count++] = (StackLayer){

@@ -8,7 +8,7 @@ bool supports_stack(const Problem *problem);
 
 static inline bool converts_input(const Problem *problem) {
     StepKind kind = problem_first_step(problem)->kind;
-    return kind == STEP_MAP || kind == STEP_LOOKUP;
+    return kind == STEP_MAP || kind == STEP_LOOKUP || kind == STEP_FRAME;
 }
 
 // Of a stack's layer. The first has one only if it converts.

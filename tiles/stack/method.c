@@ -56,13 +56,22 @@ static double count_conversion(Work *work, const Step *step, double pixels) {
            count_phase(work, ceil(pixels / 32), 75 + formula_instructions(step), 30);
 }
 
+static double count_frame(Work *work, double pairs) {
+    work->l2_bytes += 20 * pairs;
+    work->l1_cycles += 48 * pairs / 32;
+    work->code_bytes += 6000;
+    return ceil(pairs / 32 / work->warps) * trip_cycles(work->gpu) +
+           count_phase(work, ceil(pairs / 32), 360, 30);
+}
+
 static void cost(Work *work) {
     const Problem *problem = work->problem;
     const Stack stack = stack_of(problem, &work->tiling->tile);
     const StackLayer *input = stack.layers, *last = &stack.layers[stack.count - 1];
     work->setup = alone_cycles(work, 110);
     work->code_bytes = 5000;
-    work->head = input->kind == STACK_CONVERSION
+    work->head = input->kind == STACK_FRAME ? count_frame(work, input->height * input->width)
+                 : input->kind == STACK_CONVERSION
                      ? count_conversion(work, layer_step(problem, 0), input->height * input->width)
                      : count_input(work, input->height * input->width, input->chunks);
     for (const StackLayer *layer = input + 1; layer <= last; layer++) {
@@ -120,6 +129,8 @@ static void describe_conversion(const Step *step, const DeviceStep *own, StackPl
         strides[BATCH_RANK] = strides[HEIGHT_AXIS];
         strides[HEIGHT_AXIS] = strides[WIDTH_AXIS] * step[1].window[1].input_extent;
     }
+    if (step->kind == STEP_FRAME)
+        device->operands[FRAME_TABLE] = own->fit;
     if (step->kind == STEP_LOOKUP) {
         device->operands[LANE_TABLE] = own->taps;
         device->operands[LANE_TABLE].address +=

@@ -3,13 +3,21 @@
 
 #include "tiles/parts/groups/sizes.h"
 
-// The first layer of a stack is its input, which is copied or converted.
-enum { STACK_COPY = 1, STACK_CONVERSION, STACK_POOL, STACK_PRODUCT, STACK_GAPPED_PRODUCT };
+// The first layer of a stack is its input, which is copied, converted, or sampled from a frame in
+// pairs of pixels.
+enum {
+    STACK_COPY = 1,
+    STACK_CONVERSION,
+    STACK_FRAME,
+    STACK_POOL,
+    STACK_PRODUCT,
+    STACK_GAPPED_PRODUCT
+};
 enum { MOST_STACK_LAYERS = 4 };
 
 // Where a step's `operands` hold the accesses. The last layer's are the step's own, and each
 // product before it has its weights and its bias from EARLIER_WEIGHTS on.
-enum { LANE_TABLE = 1, EARLIER_WEIGHTS };
+enum { LANE_TABLE = 1, FRAME_TABLE = LANE_TABLE, EARLIER_WEIGHTS };
 
 typedef struct {
     int kind, chunks; // the second of a pixel of its results

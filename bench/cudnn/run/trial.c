@@ -11,17 +11,17 @@ enum { TIMINGS = 3 };
 typedef struct {
     const Stopwatch *stopwatch;
     const BoundRoute *bound;
-} Repetition;
+} Repeats;
 
 static Status repeat(void *context, CUstream stream) {
-    const Repetition *repetition = context;
+    const Repeats *repetition = context;
     for (int i = 0; i < repetition->stopwatch->repeats; i++)
         TRY(route_launch(repetition->stopwatch->baseline, repetition->bound, stream));
     return OK;
 }
 
 // The least of a few timings: the first also loads the kernels.
-static Status least_time_us(Repetition *repetition, CUgraphExec graph, double *out_us) {
+static Status least_time_us(Repeats *repetition, CUgraphExec graph, double *out_us) {
     const Stopwatch *stopwatch = repetition->stopwatch;
     const Device *device = stopwatch->baseline->workload.device;
     *out_us = INFINITY;
@@ -40,7 +40,7 @@ static Status least_time_us(Repetition *repetition, CUgraphExec graph, double *o
 
 Status time_route(const Stopwatch *stopwatch, const BoundRoute *bound, Launch launch,
                   double *out_us) {
-    Repetition repetition = {stopwatch, bound};
+    Repeats repetition = {stopwatch, bound};
     if (launch == LAUNCH_DIRECT)
         return least_time_us(&repetition, NULL, out_us);
     // Captured through a copy of the device, which would otherwise keep thousands of graphs.

@@ -23,7 +23,7 @@ static Status override_number(Arguments *arguments, const char *name, Arena *are
 }
 
 static Status read_operands(Arguments *arguments, Arena *arena, Manifest *out_manifest) {
-    *out_manifest = (Manifest){.name = DEFAULT_BUNDLE_NAME};
+    *out_manifest = manifest_new(arena);
     FOR_EACH (const char *, operand, arguments->operands) {
         if (!path_is_manifest(*operand))
             continue;
@@ -62,7 +62,7 @@ static Status read_pixels(Arguments *arguments, Arena *arena, Manifest *manifest
         if (!pixel_scaling_parse(binding->value, &(PixelScaling){0}))
             return MISUSE(arguments, "--pixels takes imagenet, bgr or [bgr:]MEAN/STD, not %s",
                           quoted(arena, binding->value));
-        PUSH(arena, &manifest->pixels[model - manifest->models.items],
+        PUSH(arena, &manifest->feeds->requests[model - manifest->models.items].pixels,
              (PixelChoice){binding->tensor, binding->value});
     }
     return OK;

@@ -27,13 +27,17 @@ static Status model_arguments(const Arguments *arguments, Arena *arena, Argument
     return OK;
 }
 
-static Status check_structure(const Session *session, int model, const ModelSource *newcomer,
+static Status check_structure(const Session *session, const Manifest *manifest, int model,
                               Arena *scratch) {
+    const ModelSource *newcomer = &manifest->models.items[model];
     Graph old, new;
+    Manifest kept;
     Notices said_when_lowered = {0};
-    TRY_AT(import_model(newcomer, scratch, &said_when_lowered, &new),
+    TRY_AT(import_fed_model(manifest->feeds, manifest->models.items, model, scratch,
+                            &said_when_lowered, &new),
            "with the settings that %s was compiled with", session->folder);
-    TRY(import_kept_model(session, model, scratch, &old));
+    TRY(kept_manifest(session, &kept));
+    TRY(import_kept_model(session, &kept, model, scratch, &old));
     const char *difference = structure_difference(&old, &new, scratch);
     return difference ? FAIL("more than weights has changed since %s was compiled, so compile "
                              "again: %s: %s",
@@ -56,14 +60,16 @@ static Status swap_models(Session *session, Arguments *arguments, Manifest *mani
     FOR_EACH (ModelSource, newcomer, newcomers)
         PUSH(session->arena, &names, newcomer->name);
     TRY_AT(session_select(session, names), "write MODEL=FILE.onnx");
+    session->models = 0; // those that change, without what they need
     FOR_EACH (ModelSource, newcomer, newcomers) {
         int index = weft_bundle_find_model(session->bundle, newcomer->name);
         ModelSource *model = &manifest->models.items[index];
+        session->models |= WEFT_MODEL(index);
         model->path = newcomer->path;
         model->binds = newcomer->binds;
         manifest->precisions[model - manifest->models.items].is_settled = false;
         Arena scratch = {0};
-        status = check_structure(session, index, model, &scratch);
+        status = check_structure(session, manifest, index, &scratch);
         arena_free(&scratch);
         TRY(status);
     }

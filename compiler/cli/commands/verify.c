@@ -67,24 +67,31 @@ static const char *remarks(const Finding *finding, Arena *arena) {
     return text.data;
 }
 
-static Status find_cause(Verification *all, int model, const Tensor *values) {
-    const References *references = all->references;
-    Patient patient = {all->session, model, values, references->judges[model],
-                       references->tolerances[model]};
-    return diagnose(&patient, all->session->arena, &all->causes[model]);
+static Status find_cause(Verification *all, int model) {
+    References *references = all->references;
+    FOR_EACH (const Judged, item, references->present[model]) {
+        Patient patient = {all->session, &references->manifest, model, *item,
+                           references->tolerances[model]};
+        if (!all->causes[model])
+            TRY(diagnose(&patient, all->session->arena, &all->causes[model]));
+    }
+    return OK;
 }
 
 // An overflow fails the launch, and leaves no outputs to judge. It has a cause all the same.
 static Status launch(Verification *all, uint8_t poison, Arena *arena, Tensor *values) {
     const Session *session = all->session;
-    Status status = session_launch(session, poison, arena, values);
     WeftError error;
+    if (!all->references->last_run && !weft_reset(session->instance, &error))
+        return FAIL("%s", error.message);
+    Status status = session_launch(session, poison, arena, values);
     if (!failed(status) || weft_check(session->instance, &error) ||
         error.code != WEFT_ERROR_OVERFLOW)
         return status;
     for (int model = 0; model < weft_bundle_model_count(session->bundle); model++) {
-        if (session->models >> model & 1)
-            status_free(find_cause(all, model, values));
+        if (session->models >> model & 1 &&
+            weft_bundle_model(session->bundle, model)->needs == WEFT_MODEL(model))
+            status_free(find_cause(all, model));
         if (all->causes[model])
             printf("%s: %s\n", shown(arena, weft_bundle_model_name(session->bundle, model)),
                    all->causes[model]);
@@ -95,20 +102,21 @@ static Status launch(Verification *all, uint8_t poison, Arena *arena, Tensor *va
 // `again` is a second launch on the same inputs, or NULL.
 static Status judge_launch(Verification *all, const Tensor *values, const Tensor *again,
                            Arena *arena, Finding *findings) {
+    TRY(references_follow(all->references, values, arena));
     Ints outputs = session_tensors(all->session, RUNNING_MODELS, OUTPUT);
     FOR_EACH (int, output, outputs) {
         const Tensor *value = &values[*output];
-        const Tensor *answer = references_answer(all->references, *output);
+        const Tensor answer = references_answer(all->references, *output, value, arena);
         Finding *finding = &findings[*output];
-        TRY(references_judge(all->references, *output, value->data, arena, &finding->verdict));
+        TRY(references_judge(all->references, *output, value, arena, &finding->verdict));
         finding->repeats =
             !again || !memcmp(value->data, again[*output].data, tensor_host_bytes(value));
-        for (int64_t i = 0, count = shape_elements(&answer->shape); i < count; i++)
-            finding->non_finite_references += !isfinite(tensor_element(answer, i));
+        for (int64_t i = 0, count = shape_elements(&answer.shape); i < count; i++)
+            finding->non_finite_references += !isfinite(tensor_element(&answer, i));
         int model = model_of(all->session, *output);
         if (!finding->repeats || is_right(finding) || all->causes[model])
             continue;
-        TRY(find_cause(all, model, values));
+        TRY(find_cause(all, model));
         if (!all->causes[model])
             all->causes[model] = "rounding, as simulated on the CPU, does not explain this. If "
                                  "--precision fp32 fails too, please report it.";
@@ -124,7 +132,9 @@ static Status check_first_set(Verification *all, Check *check) {
     Tensor *first = check->values;
     for (int model = 0; model < weft_bundle_model_count(session->bundle); model++) {
         Ints own = session_tensors(session, model, INPUT);
-        for (int i = 0; session->models >> model & 1 && i < own.count; i++)
+        for (int i = 0;
+             session->models >> model & 1 && stands_alone(all->references, model) && i < own.count;
+             i++)
             if (!inputs->sources[own.items[i]].path)
                 seed_for_use(&all->references->graphs[model], i, (uint64_t)inputs->seed, arena,
                              &first[own.items[i]]);
@@ -143,42 +153,76 @@ static Status check_first_set(Verification *all, Check *check) {
     TRY(launch(all, POISON_LARGE, arena, second));
     TRY(judge_launch(all, first, second, arena, check->findings));
     Ints outputs = session_tensors(session, RUNNING_MODELS, OUTPUT);
-    FOR_EACH (int, output, outputs)
+    FOR_EACH (int, output, outputs) {
+        Tensor answer = references_answer(all->references, *output, &first[*output], arena);
         tally_sample(&all->tallies[*output], check->sample->name,
-                     check->findings[*output].verdict.error, &first[*output],
-                     references_answer(all->references, *output));
+                     check->findings[*output].verdict.error, &first[*output], &answer);
+    }
     return OK;
 }
 
-// Runs the session's one model on another set of inputs.
-static Status check_further_set(Verification *all, Check *check, int model, const Seeds *seeds) {
+// One more launch of the session's models, on `values`, which is what `name` says.
+static Status check_further_launch(Verification *all, Check *check, const char *name,
+                                   Tensor *values) {
     const Session *session = all->session;
     Arena *arena = check->arena;
-    Tensor *values =
-        arena_copy(arena, check->values, (size_t)session->tensor_count * sizeof *values);
-    Ints inputs = session_tensors(session, model, INPUT);
-    for (int i = 0; i < inputs.count; i++)
-        values[inputs.items[i]].data = (void *)seeds->inputs[i];
     TRY(references_compute(all->references, values, check->seeded, arena));
-    say_progress("a launch on %s", seeds->name);
+    say_progress("a launch on %s", name);
     TRY(launch(all, POISON_NAN, arena, values));
     Finding *findings = NEW(arena, Finding, session->tensor_count);
     TRY(judge_launch(all, values, NULL, arena, findings));
-    Ints outputs = session_tensors(session, model, OUTPUT);
+    Ints outputs = session_tensors(session, RUNNING_MODELS, OUTPUT);
     FOR_EACH (int, output, outputs) {
         Finding *worst = &check->findings[*output];
-        findings[*output].seeds = seeds->name;
+        findings[*output].seeds = name;
         if (is_right(worst) && findings[*output].verdict.excess > worst->verdict.excess)
             *worst = findings[*output];
     }
     return OK;
 }
 
+static Tensor *copy_values(const Verification *all, const Check *check) {
+    return arena_copy(check->arena, check->values,
+                      (size_t)all->session->tensor_count * sizeof(Tensor));
+}
+
+// Runs the session's one model on another set of inputs.
+static Status check_further_set(Verification *all, Check *check, int model, const Seeds *seeds) {
+    Tensor *values = copy_values(all, check);
+    Ints inputs = session_tensors(all->session, model, INPUT);
+    for (int i = 0; i < inputs.count; i++)
+        values[inputs.items[i]].data = (void *)seeds->inputs[i];
+    return check_further_launch(all, check, seeds->name, values);
+}
+
+// The run after the first, of the models that have a state and need no slow one.
+static Status check_states(Verification *all, Check *check) {
+    Session *session = all->session;
+    const Feeds *feeds = all->references->manifest.feeds;
+    uint64_t running = session->models, slow = 0, wanted = 0;
+    for (int model = 0; model < WEFT_MAX_MODELS; model++)
+        slow |= feeds->requests[model].every ? WEFT_MODEL(model) : 0;
+    for (int model = 0; model < weft_bundle_model_count(session->bundle); model++) {
+        uint64_t needs = weft_bundle_model(session->bundle, model)->needs;
+        FOR_EACH (const Feed, feed, feeds->requests[model].inputs)
+            wanted |= feed->is_delayed && running >> model & 1 && !(needs & slow) ? needs : 0;
+    }
+    if (!wanted)
+        return OK;
+    session->models = wanted;
+    all->references->last_run = check->values;
+    Status status =
+        check_further_launch(all, check, "the first run's state", copy_values(all, check));
+    all->references->last_run = NULL;
+    session->models = running;
+    return status;
+}
+
 static Status check_further_sets(Verification *all, Check *check, int model) {
     Session *session = all->session;
     Seeds sets[SEED_SET_COUNT];
     TRY(seed_further_sets(&all->references->graphs[model],
-                          model_inputs(session, model, check->values, check->arena),
+                          all->references->present[model].items->inputs,
                           (uint64_t)check->sample->inputs.seed, check->arena, sets));
     for (int i = 0; i < SEED_SET_COUNT; i++) {
         if (!sets[i].name)
@@ -219,8 +263,9 @@ static Status check_sample(Verification *all, const Sample *sample, bool is_firs
     Check check = {sample, seeded_models(session, &sample->inputs),
                    .findings = NEW(arena, Finding, session->tensor_count), .arena = arena};
     TRY(check_first_set(all, &check));
+    TRY(check_states(all, &check));
     for (int model = 0; is_first && model < weft_bundle_model_count(session->bundle); model++)
-        if (check.seeded >> model & 1)
+        if (check.seeded >> model & 1 && stands_alone(all->references, model))
             TRY(check_further_sets(all, &check, model));
     print_findings(all, &check);
     return OK;
@@ -270,7 +315,7 @@ static Status verify_session(Session *session, Arguments *arguments) {
     TRY(option_device(arguments, session->arena, &all.device));
     TRY(session_select(session, option_values(arguments, "--only")));
     TRY(inputs_from_options(session, arguments, &given));
-    InputPorts ports = session_input_ports(session);
+    InputPorts ports = session_input_ports(session, &given);
     TRY(samples_in_folder(&ports, folder, &given, session->arena, &samples));
     TRY(references_open(session, &all.references));
     FOR_EACH (Sample, sample, samples) {

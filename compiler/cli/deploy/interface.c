@@ -72,10 +72,13 @@ static void print_constants(const Interface *it, int index, Text *text) {
     const WeftTensor *tensor = &it->bundle->tensors[index];
     const char *word = it->tensors.items[index];
     text_printf(text, "\n// %s %s, %s\n#define %s %d\n#define %s %zu\n#define %s %d\n",
-                tensor->is_output ? "Output" : "Input", quoted(it->arena, tensor->name),
-                weft_type_name(tensor->type), constant(it, "TENSOR", word), index,
-                constant(it, "COUNT", word), tensor->bytes / weft_type_bytes(tensor->type),
-                constant(it, "RANK", word), tensor->rank);
+                tensor->is_output   ? "Output"
+                : tensor->is_source ? "Source"
+                                    : "Input",
+                quoted(it->arena, tensor->name), weft_type_name(tensor->type),
+                constant(it, "TENSOR", word), index, constant(it, "COUNT", word),
+                tensor->bytes / weft_type_bytes(tensor->type), constant(it, "RANK", word),
+                tensor->rank);
     for (int axis = 0; axis < tensor->rank; axis++)
         text_printf(text, "%s%" PRId64 "%s",
                     axis ? ", "
@@ -83,15 +86,41 @@ static void print_constants(const Interface *it, int index, Text *text) {
                     tensor->dims[axis], axis + 1 < tensor->rank ? "" : "}\n");
 }
 
+// A model's function takes its own tensors, and the inputs of all the models that it needs.
+static bool is_parameter(const Interface *it, int model, int index) {
+    const WeftTensor *tensor = &it->bundle->tensors[index];
+    return tensor->is_output ? tensor->model == model
+                             : tensor->models & weft_bundle_model(it->bundle, model)->needs;
+}
+
+static void print_role(const Interface *it, int model, Text *text) {
+    const WeftModel *facts = weft_bundle_model(it->bundle, model);
+    const char *word = it->models.items[model];
+    if (facts->max_batch || facts->every > 1 || facts->source >= 0)
+        text_printf(text, "#define %s %d\n", constant(it, "INDEX", word), model);
+    if (facts->max_batch)
+        text_printf(text, "#define %s %d\n", constant(it, "MAX_BATCH", word), facts->max_batch);
+    if (facts->every > 1)
+        text_printf(text, "#define %s %d\n", constant(it, "EVERY", word), facts->every);
+    if (facts->source >= 0)
+        text_printf(
+            text,
+            "\n// From a point of its picture to the frame\n"
+            "#define %s(x) ((x) * %#.9gf + %#.9gf)\n#define %s(y) ((y) * %#.9gf + %#.9gf)\n",
+            constant(it, "FRAME_X", word), facts->scale_x, facts->offset_x,
+            constant(it, "FRAME_Y", word), facts->scale_y, facts->offset_y);
+}
+
 static void print_signature(const Interface *it, int model, Text *text) {
     text_printf(text, "\nbool %s_run_%s(\n    WeftInstance *instance,\n", it->name,
                 it->models.items[model]);
     for (int i = 0; i < it->tensors.count; i++) {
-        if (it->bundle->tensors[i].model != model)
+        if (!is_parameter(it, model, i))
             continue;
         text_printf(text, "    %s %s[%s],\n", pointee(it, i), variable(it, i),
-                    it->bundle->tensors[i].bytes ? constant(it, "COUNT", it->tensors.items[i])
-                                                 : "");
+                    it->bundle->tensors[i].bytes && !it->bundle->tensors[i].has_batch
+                        ? constant(it, "COUNT", it->tensors.items[i])
+                        : "");
     }
     text_printf(text, "    WeftError *error)");
 }
@@ -110,12 +139,16 @@ static void print_header(const Interface *it, Text *text) {
         "// `device` is a CUDA ordinal or WEFT_DEVICE_DEFAULT. End with weft_instance_destroy().\n"
         "bool %s_create(int device, WeftInstance **instance, WeftError *error);\n",
         it->name, it->name, it->name, it->name, it->name);
+    for (int i = 0; i < it->tensors.count; i++)
+        if (it->bundle->tensors[i].is_source)
+            print_constants(it, i, text);
     for (int model = 0; model < it->models.count; model++) {
         text_printf(text, "\n// ---- Model %s\n\n#define %s WEFT_MODEL(%d)\n",
                     quoted(it->arena, weft_bundle_model_name(it->bundle, model)),
                     constant(it, "MODEL", it->models.items[model]), model);
+        print_role(it, model, text);
         for (int i = 0; i < it->tensors.count; i++)
-            if (it->bundle->tensors[i].model == model)
+            if (it->bundle->tensors[i].model == model && !it->bundle->tensors[i].is_source)
                 print_constants(it, i, text);
         print_signature(it, model, text);
         text_printf(text, ";\n");
@@ -133,7 +166,7 @@ static void print_header(const Interface *it, Text *text) {
 static void print_call(const Interface *it, int model, Text *text) {
     text_printf(text, " {\n    const void *data[%d] = {NULL};\n", it->tensors.count);
     for (int i = 0; i < it->tensors.count; i++)
-        if (model < 0 || it->bundle->tensors[i].model == model)
+        if (model < 0 || is_parameter(it, model, i))
             text_printf(text, "    data[%d] = %s%s;\n", i, model < 0 ? "tensors->" : "",
                         variable(it, i));
     text_printf(text, "    return run(instance, %s, data, error);\n}\n",
@@ -182,8 +215,11 @@ void interface_write(const WeftBundle *bundle, const char *name, Text *header, T
         add_identifier(arena, &it.models, weft_bundle_model_name(bundle, model));
     for (int i = 0; i < weft_bundle_tensor_count(bundle); i++) {
         const WeftTensor *tensor = &bundle->tensors[i];
-        add_identifier(arena, &it.tensors,
-                       arena_printf(arena, "%s_%s", it.models.items[tensor->model], tensor->name));
+        add_identifier(
+            arena, &it.tensors,
+            tensor->is_source
+                ? tensor->name
+                : arena_printf(arena, "%s_%s", it.models.items[tensor->model], tensor->name));
     }
     print_header(&it, header);
     print_source(&it, source);

@@ -22,29 +22,29 @@ CompileOptions manifest_options(const Manifest *manifest) {
     return (CompileOptions){.models = manifest->models.items,
                             .model_count = manifest->models.count,
                             .precisions = manifest->precisions,
+                            .feeds = manifest->feeds,
                             .search = {(uint64_t)manifest->seed, .goals = manifest->goals},
                             .plan = manifest->plan,
                             .progress = on_progress,
                             .notice = on_notice};
 }
 
-static Status resolve_pixels(const Program *program, const Model *model, PixelChoice *choice,
-                             Arena *arena) {
+static Status resolve_pixels(const Connection *model, PixelChoice *choice, Arena *arena) {
     Words names = {0};
-    const Port *found = NULL;
-    FOR_EACH (Port, port, model->ports) {
-        const Buffer *buffer = &program->buffers.items[port->buffer];
-        if (buffer->kind != BUFFER_INPUT)
-            continue;
-        PUSH(arena, &names, buffer->name);
-        found = !choice->input || !strcmp(choice->input, buffer->name) ? port : found;
+    const Link *found = NULL;
+    FOR_EACH (const Link, input, model->inputs) {
+        PUSH(arena, &names, input->tensor.name);
+        found = !choice->input || !strcmp(choice->input, input->tensor.name) ? input : found;
     }
     if (!found || (!choice->input && names.count > 1))
         return FAIL("put `pixels` under one of its `inputs`, which are %s", listed(arena, names));
-    choice->input = program->buffers.items[found->buffer].name;
-    if (!shape_takes_image(&found->shape))
+    choice->input = found->tensor.name;
+    if (found->kind == PORT_LINKED || found->kind == PORT_DELAYED)
+        return FAIL("input %s has `pixels`, and an output feeds it as it is; leave them out",
+                    quoted(arena, choice->input));
+    if (!shape_takes_image(&found->declared))
         return FAIL("input %s has `pixels`, and its shape %s takes no picture",
-                    quoted(arena, choice->input), shape_text(arena, &found->shape));
+                    quoted(arena, choice->input), shape_text(arena, &found->declared));
     return OK;
 }
 
@@ -64,11 +64,11 @@ static void keep_last_choices(PixelChoices *choices) {
 
 Status contents_resolve_pixels(Contents *contents, Arena *arena) {
     for (int i = 0; i < contents->program.models.count; i++) {
-        const Model *model = &contents->program.models.items[i];
-        FOR_EACH (PixelChoice, choice, contents->manifest.pixels[i])
-            TRY_AT(resolve_pixels(&contents->program, model, choice, arena), "model %s",
-                   quoted(arena, model->name));
-        keep_last_choices(&contents->manifest.pixels[i]);
+        Feeds *feeds = contents->manifest.feeds;
+        FOR_EACH (PixelChoice, choice, feeds->requests[i].pixels)
+            TRY_AT(resolve_pixels(&feeds->connections[i], choice, arena), "model %s",
+                   quoted(arena, contents->program.models.items[i].name));
+        keep_last_choices(&feeds->requests[i].pixels);
     }
     return OK;
 }
@@ -121,11 +121,8 @@ static Status write_manifest(const Contents *contents, const char *folder, Arena
         ModelSource model = contents->manifest.models.items[i];
         model.path = kept_model_file(arena, model.name);
         memset(&model.shapes, 0, sizeof model.shapes);
-        FOR_EACH (Port, port, contents->program.models.items[i].ports) {
-            const Buffer *buffer = &contents->program.buffers.items[port->buffer];
-            if (buffer->kind == BUFFER_INPUT)
-                PUSH(arena, &model.shapes, (ShapeChoice){buffer->name, port->shape});
-        }
+        FOR_EACH (const Link, input, kept.feeds->connections[i].inputs)
+            PUSH(arena, &model.shapes, (ShapeChoice){input->tensor.name, .shape = input->declared});
         PUSH(arena, &kept.models, model);
     }
     Text text = text_new(arena);
@@ -147,7 +144,7 @@ Status contents_write_weights(Contents *contents, Bytes bundle, const char *fold
     FOR_EACH (ModelSource, model, contents->manifest.models)
         TRY(import_copy_model(model, path_join(arena, folder, kept_model_file(arena, model->name)),
                               arena, &contents->model_files));
-    TRY(precisions_write(&contents->manifest, &contents->program, folder, arena));
+    TRY(precisions_write(&contents->manifest, folder, arena));
 
     WeftBundle *opened;
     WeftError error;

@@ -118,17 +118,17 @@ static json_t *pack_choice(const PrecisionChoice *choice, Arena *arena) {
                      pack_quantization(&choice->quantization, arena));
 }
 
-static Status write_samples(const PrecisionChoice *choice, const Model *model, const char *folder,
-                            Arena *arena) {
+static Status write_samples(const Manifest *manifest, int model, const char *folder, Arena *arena) {
+    const PrecisionChoice *choice = &manifest->precisions[model];
     int kept = 0;
     FOR_EACH (const InputSample, sample, choice->samples) {
         if (!sample->is_telling)
             continue;
-        const char *own =
-            arena_printf(arena, "%s/" SAMPLES_FOLDER "/%d/%s", folder, kept++, model->name);
+        const char *own = arena_printf(arena, "%s/" SAMPLES_FOLDER "/%d/%s", folder, kept++,
+                                       manifest->models.items[model].name);
         TRY(folder_create(own, arena));
         for (int i = 0; i < sample->input_count; i++) {
-            const Port *port = &model->ports.items[i];
+            const Tensor *port = &manifest->feeds->connections[model].inputs.items[i].tensor;
             if (sample->inputs[i])
                 TRY(tensor_file_write(
                     arena_printf(arena, "%s/input_%d.pb", own, i),
@@ -138,10 +138,9 @@ static Status write_samples(const PrecisionChoice *choice, const Model *model, c
     return OK;
 }
 
-Status precisions_write(const Manifest *manifest, const Program *program, const char *folder,
-                        Arena *arena) {
+Status precisions_write(const Manifest *manifest, const char *folder, Arena *arena) {
     for (int i = 0; i < manifest->models.count; i++)
-        TRY(write_samples(&manifest->precisions[i], &program->models.items[i], folder, arena));
+        TRY(write_samples(manifest, i, folder, arena));
     json_t *plans = json_array();
     for (int i = 0; i < manifest->models.count; i++)
         json_array_append_new(plans, pack_choice(&manifest->precisions[i], arena));
@@ -155,19 +154,24 @@ Status precisions_write(const Manifest *manifest, const Program *program, const 
 
 Status import_input_ports(const Manifest *manifest, Arena *arena, InputPorts *out_ports) {
     *out_ports = (InputPorts){.model_count = manifest->models.count};
-    FOR_EACH (const ModelSource, source, manifest->models) {
+    Feeds *feeds = manifest->feeds;
+    for (int model = 0; model < manifest->models.count; model++) {
         Arena scratch = {0};
-        Graph graph = {0};
-        Status status = import_model(source, &scratch, &(Notices){0}, &graph);
-        for (int i = 0; !failed(status) && i < graph.inputs.count; i++) {
-            Tensor input = graph.tensors.items[graph.inputs.items[i]];
-            input.name = arena_printf(arena, "%s", input.name);
-            PUSH(arena, &out_ports->ports,
-                 (InputPort){out_ports->tensor_count, source->name, i, graph.inputs.count, input});
-            out_ports->tensor_count++;
-        }
+        Status status = import_fed_model(feeds, manifest->models.items, model, &scratch,
+                                         &(Notices){0}, &(Graph){0});
         arena_free(&scratch);
         TRY(status);
+        const Connection *own = &feeds->connections[model];
+        for (int i = 0; i < own->inputs.count; i++) {
+            const Link *input = &own->inputs.items[i];
+            PUSH(arena, &out_ports->ports,
+                 (InputPort){out_ports->tensor_count, manifest->models.items[model].name, i,
+                             own->inputs.count, input->tensor,
+                             input->kind == PORT_SOURCE ? &feeds->sources.items[input->source]
+                                                        : NULL,
+                             input->kind == PORT_LINKED || input->kind == PORT_DELAYED});
+            out_ports->tensor_count++;
+        }
     }
     return OK;
 }
@@ -177,14 +181,6 @@ static int model_of(const Manifest *manifest, const InputPort *port) {
     while (strcmp(manifest->models.items[model].name, port->model))
         model++;
     return model;
-}
-
-static PixelScaling scaling_of(const Manifest *manifest, const InputPort *port) {
-    PixelScaling scaling = UNIT_PIXELS;
-    FOR_EACH (const PixelChoice, choice, manifest->pixels[model_of(manifest, port)])
-        if (!choice->input || !strcmp(choice->input, port->tensor.name))
-            pixel_scaling_parse(choice->scaling, &scaling);
-    return scaling;
 }
 
 // It is a sample of each model that it has a file for.
@@ -198,8 +194,10 @@ static Status load_sample(const InputPorts *ports, const Sample *sample, Arena *
             continue;
         PrecisionChoice *choice = &manifest->precisions[model_of(manifest, port)];
         Tensor value = port->tensor;
-        PixelScaling scaling = scaling_of(manifest, port);
-        TRY(tensor_file_read(path, &scaling, arena, &value, &treatment));
+        PixelScaling scaling =
+            requested_scaling(&manifest->feeds->requests[model_of(manifest, port)], value.name);
+        TRY(port->frame ? frame_file_read(path, port->frame, 0, arena, &value, &treatment)
+                        : tensor_file_read(path, &scaling, arena, &value, &treatment));
         if (treatment && !choice->samples.count)
             say_note("%s:%s: sample %s is %s", shown(arena, port->model),
                      shown(arena, port->tensor.name), path, treatment);

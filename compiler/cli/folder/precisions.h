@@ -19,5 +19,4 @@ MUST_CHECK Status precisions_load_samples(const InputPorts *ports, Arena *arena,
 // The models' inputs, for when there is no bundle to ask yet.
 MUST_CHECK Status import_input_ports(const Manifest *manifest, Arena *arena, InputPorts *out_ports);
 
-MUST_CHECK Status precisions_write(const Manifest *manifest, const Program *program,
-                                   const char *folder, Arena *arena);
+MUST_CHECK Status precisions_write(const Manifest *manifest, const char *folder, Arena *arena);

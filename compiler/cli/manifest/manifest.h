@@ -2,8 +2,7 @@
 // folder keeps the one that made it.
 #pragma once
 
-#include "compiler/frontend/import/import.h"
-#include "compiler/frontend/precision/precision.h"
+#include "compiler/frontend/feeds/feeds.h"
 #include "compiler/plan_choice.h"
 #include "support/core/text.h"
 #include "support/files.h"
@@ -11,17 +10,10 @@
 #define MANIFEST_FILE "bundle.yaml"
 #define DEFAULT_BUNDLE_NAME "bundle"
 
-enum { MANIFEST_VERSION = 1, LARGEST_MANIFEST_BYTES = 1 << 20 };
+// Version 2 adds the keys of a pipeline.
+enum { MANIFEST_VERSION = 2, LARGEST_MANIFEST_BYTES = 1 << 20 };
 
 typedef ARRAY(ModelSource) ModelSources;
-
-// How a picture becomes an input.
-typedef struct {
-    const char *input;   // NULL stands for the model's only input
-    const char *scaling; // as --pixels takes it
-} PixelChoice;
-
-typedef ARRAY(PixelChoice) PixelChoices;
 
 typedef struct {
     const char *name; // of the generated header, libraries and executable
@@ -31,9 +23,11 @@ typedef struct {
     PlanRequest plan;
     ModelSources models;
     ModelGoal goals[MAX_MODELS];
-    PixelChoices pixels[MAX_MODELS];
+    Feeds *feeds;
     PrecisionChoice *precisions; // by model; not in the text: see compiler/cli/folder/precisions.h
 } Manifest;
+
+Manifest manifest_new(Arena *arena); // with no models
 
 bool path_is_manifest(const char *path);
 

@@ -1,4 +1,4 @@
-#include "compiler/cli/manifest/manifest.h"
+#include "compiler/cli/manifest/reader.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -44,39 +44,78 @@ static void print_list(Text *text, const char *lead, const char *const *words, i
                     i + 1 < count ? "" : "]\n");
 }
 
-static bool is_same_input(const char *a, const char *b) {
-    return a && b ? !strcmp(a, b) : a == b;
+// What has no name is for the model's only input.
+static bool is_for(const char *own, const char *input) {
+    return !own || !input || !strcmp(own, input);
+}
+
+static void print_feed(Text *text, const char *indent, const Feed *feed) {
+    text_printf(text, "%sfrom: %s\n", indent, scalar(text->arena, feed->from.text));
+    if (feed->is_delayed)
+        text_printf(text, "%sdelay: 1\n", indent);
+    if (feed->source != NO_SOURCE)
+        text_printf(text, "%sfit: %s\n", indent, FIT_NAMES[feed->fit]);
 }
 
 static void print_input(Text *text, const char *input, const ModelSource *model,
-                        PixelChoices pixels) {
+                        const FeedRequest *request) {
     const char *indent = input ? "        " : "    ";
     if (input) {
         print_key(text, "      ", input);
         text_printf(text, "\n");
     }
     FOR_EACH (ShapeChoice, choice, model->shapes)
-        if (is_same_input(choice->input, input))
+        if (is_for(choice->input, input))
             text_printf(text, "%sshape: %s\n", indent, shape_text(text->arena, &choice->shape));
-    FOR_EACH (PixelChoice, choice, pixels)
-        if (is_same_input(choice->input, input))
+    FOR_EACH (PixelChoice, choice, request->pixels)
+        if (is_for(choice->input, input))
             text_printf(text, "%spixels: %s\n", indent, scalar(text->arena, choice->scaling));
+    FOR_EACH (const Feed, feed, request->inputs)
+        if (is_for(feed->input, input))
+            print_feed(text, indent, feed);
 }
 
-static void print_inputs(Text *text, const ModelSource *model, PixelChoices pixels) {
+static void print_inputs(Text *text, const ModelSource *model, const FeedRequest *request) {
     ARRAY(const char *) inputs = {0};
     FOR_EACH (ShapeChoice, choice, model->shapes)
         PUSH(text->arena, &inputs, choice->input);
-    FOR_EACH (PixelChoice, choice, pixels)
+    FOR_EACH (PixelChoice, choice, request->pixels)
         PUSH(text->arena, &inputs, choice->input);
+    FOR_EACH (const Feed, feed, request->inputs)
+        PUSH(text->arena, &inputs, feed->input);
     if (inputs.count && inputs.items[0])
         text_printf(text, "    inputs:\n");
     for (int i = 0; i < inputs.count; i++) {
         int first = 0;
-        while (!is_same_input(inputs.items[first], inputs.items[i]))
+        while (!is_for(inputs.items[first], inputs.items[i]))
             first++;
         if (first == i)
-            print_input(text, inputs.items[i], model, pixels);
+            print_input(text, inputs.items[i], model, request);
+    }
+}
+
+static void print_rates(Text *text, const FeedRequest *request) {
+    if (request->boxes.text)
+        text_printf(text, "    crops:\n      boxes: %s\n      max: %d\n",
+                    scalar(text->arena, request->boxes.text), request->most_crops);
+    if (request->count.text)
+        text_printf(text, "      count: %s\n", scalar(text->arena, request->count.text));
+    if (request->max_batch)
+        text_printf(text, "    max_batch: %d\n", request->max_batch);
+    if (request->every)
+        text_printf(text, "    every: %d\n", request->every);
+}
+
+static void print_sources(Text *text, const Feeds *feeds) {
+    text_printf(text, "%s", feeds->sources.count ? "sources:\n" : "");
+    FOR_EACH (const FrameSource, source, feeds->sources) {
+        print_key(text, "  ", source->name);
+        text_printf(text, " {format: %s, size: %dx%d", PIXEL_FORMAT_NAMES[source->format],
+                    source->width, source->height);
+        if (source->pitch)
+            text_printf(text, ", pitch: %d", source->pitch);
+        text_printf(text, "%s%s}\n", source->is_bt709 ? ", matrix: bt709" : "",
+                    source->is_full_range ? ", range: full" : "");
     }
 }
 
@@ -106,11 +145,13 @@ static void print_model(const Manifest *manifest, int index, Text *text) {
     if (goal->deadline_us > 0)
         text_printf(text, "    deadline_us: %.15g\n", goal->deadline_us);
     print_list(text, "    cut: [", model->cuts.items, model->cuts.count);
-    print_inputs(text, model, manifest->pixels[index]);
+    print_rates(text, &manifest->feeds->requests[index]);
+    print_inputs(text, model, &manifest->feeds->requests[index]);
 }
 
 void manifest_print(const Manifest *manifest, Text *text) {
-    text_printf(text, "version: %d\nname: %s\n", MANIFEST_VERSION,
+    text_printf(text, "version: %d\nname: %s\n",
+                is_pipeline(manifest->feeds) ? MANIFEST_VERSION : 1,
                 scalar(text->arena, manifest->name));
     print_list(text, "gpu: [", manifest->gpus.items, manifest->gpus.count);
     if (manifest->samples)
@@ -122,6 +163,7 @@ void manifest_print(const Manifest *manifest, Text *text) {
         text_printf(text, "trials: %" PRId64 "\n", manifest->trials);
     if (manifest->max_sms)
         text_printf(text, "max_sms: %" PRId64 "\n", manifest->max_sms);
+    print_sources(text, manifest->feeds);
     text_printf(text, "models:\n");
     for (int i = 0; i < manifest->models.count; i++)
         print_model(manifest, i, text);

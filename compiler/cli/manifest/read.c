@@ -1,6 +1,5 @@
-#include "compiler/cli/manifest/manifest.h"
+#include "compiler/cli/manifest/reader.h"
 
-#include "compiler/cli/manifest/document.h"
 #include "compiler/frontend/tensors/tensor_file.h"
 #include "support/paths.h"
 #include "support/terminal/arguments.h"
@@ -11,21 +10,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define BUNDLE_KEYS "version name gpu precision samples plan seed trials max_sms models"
-#define INPUT_KEYS "shape pixels bind"
+#define BUNDLE_KEYS "version name gpu precision samples plan seed trials max_sms sources models"
+#define INPUT_KEYS "shape pixels bind " FEED_KEYS
 #define MODEL_KEYS                                                                                 \
-    "name file precision node_precisions priority deadline_us cut inputs shape pixels"
+    "name file precision node_precisions priority deadline_us cut inputs shape pixels " FEED_KEYS  \
+    " " RATE_KEYS
 
-#define FAIL_AT(item, ...) known_failure(status_at(FAIL(__VA_ARGS__), "line %d", (item)->line))
-
-typedef struct {
-    Arena *arena;
-    const char *folder;
-    Manifest *manifest;
-} Reader;
-
-static Status check_keys(const Reader *reader, const Item *map, const char *what,
-                         const char *keys) {
+Status check_keys(const Reader *reader, const Item *map, const char *what, const char *keys) {
     Words known = {0};
     for (const char *at = keys; *at; at += strspn(at, " ")) {
         PUSH(reader->arena, &known, arena_printf(reader->arena, "%.*s", (int)strcspn(at, " "), at));
@@ -46,7 +37,7 @@ static Status check_keys(const Reader *reader, const Item *map, const char *what
     return OK;
 }
 
-static Status read_text(const Item *item, const char *key, const char **out_text) {
+Status read_text(const Item *item, const char *key, const char **out_text) {
     if (item->kind != ITEM_TEXT || !*item->text)
         return FAIL_AT(item, "%s takes one piece of text", key);
     *out_text = item->text;
@@ -61,9 +52,7 @@ static Status read_path(const Reader *reader, const Item *item, const char *key,
     return OK;
 }
 
-// Leaves `number` alone where the key is absent.
-static Status read_whole(const Item *map, const char *key, int64_t least, int64_t most,
-                         int64_t *number) {
+Status read_whole(const Item *map, const char *key, int64_t least, int64_t most, int64_t *number) {
     const Item *item = item_at(map, key);
     if (!item)
         return OK;
@@ -88,8 +77,8 @@ static Status read_words(const Reader *reader, const Item *item, const char *key
     return OK;
 }
 
-static Status read_joined(const Reader *reader, const Item *item, const char *key,
-                          const char *between, Text *text) {
+Status read_joined(const Reader *reader, const Item *item, const char *key, const char *between,
+                   Text *text) {
     Words words;
     TRY(read_words(reader, item, key, &words));
     for (int i = 0; i < words.count; i++)
@@ -143,7 +132,8 @@ static Status read_input(const Reader *reader, const Item *map, const char *inpu
         PUSH(reader->arena, &model->binds, bind);
     }
     Manifest *manifest = reader->manifest;
-    return pixels ? read_pixels(reader, pixels, input, &manifest->pixels[manifest->models.count])
+    return pixels ? read_pixels(reader, pixels, input,
+                                &manifest->feeds->requests[manifest->models.count].pixels)
                   : OK;
 }
 
@@ -211,7 +201,8 @@ static Status read_settings(const Reader *reader, const Item *map, ModelSource *
     }
     TRY(read_precisions(reader, map, model));
     TRY(read_goal(map, &reader->manifest->goals[reader->manifest->models.count]));
-    return read_inputs(reader, map, model);
+    TRY(read_inputs(reader, map, model));
+    return read_feeds(reader, map);
 }
 
 // A file, or a map with one.
@@ -271,13 +262,22 @@ static Status read_bundle(const Reader *reader, const Item *root) {
         return FAIL_AT(
             models ? models : root,
             "a manifest needs `models`: a map from names to ONNX files, or a list of them");
+    TRY(read_sources(reader, item_at(root, "sources")));
     FOR_EACH (Entry, entry, models->entries)
         TRY(read_model(reader, entry, defaults));
+    TRY(resolve_feeds(reader, item_at(root, "sources")));
+    if (version == 1 && is_pipeline(manifest->feeds))
+        return FAIL_AT(item_at(root, "version"),
+                       "this manifest describes a pipeline, which needs `version: 2`");
     return OK;
 }
 
+Manifest manifest_new(Arena *arena) {
+    return (Manifest){.name = DEFAULT_BUNDLE_NAME, .feeds = feeds_new(arena)};
+}
+
 Status manifest_parse(Bytes file, const char *folder, Arena *arena, Manifest *out_manifest) {
-    *out_manifest = (Manifest){.name = DEFAULT_BUNDLE_NAME};
+    *out_manifest = manifest_new(arena);
     const Item *root;
     TRY(document_parse(file, arena, &root));
     return read_bundle(&(Reader){arena, folder, out_manifest}, root);
@@ -287,6 +287,7 @@ Status manifest_read(const char *path, Arena *arena, Manifest *out_manifest) {
     Bytes file;
     TRY(file_read(path, LARGEST_MANIFEST_BYTES, arena, &file));
     TRY_AT(manifest_parse(file, path_parent(arena, path), arena, out_manifest), "%s", path);
+    out_manifest->feeds->path = path;
     FOR_EACH (ModelSource, model, out_manifest->models)
         FOR_EACH (BoundInput, bind, model->binds)
             TRY_AT(tensor_file_load(bind->path, arena, &bind->value), "%s", path);

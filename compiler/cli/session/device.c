@@ -76,10 +76,14 @@ Status session_start(Session *session, int device) {
 static bool launch(const Session *session, uint8_t poison, Arena *arena, Arena *scratch,
                    Tensor *values, WeftError *out_error) {
     Ints inputs = session_tensors(session, RUNNING_MODELS, INPUT);
-    FOR_EACH (int, input, inputs)
-        if (!weft_write(session->instance, *input, elements_pack(&values[*input], scratch).data,
+    FOR_EACH (int, input, inputs) {
+        const WeftTensor *tensor = weft_bundle_tensor(session->bundle, *input);
+        if ((tensor->has_batch && !weft_set_batch(session->instance, tensor->model,
+                                                  (int)values[*input].shape.dims[0], out_error)) ||
+            !weft_write(session->instance, *input, elements_pack(&values[*input], scratch).data,
                         out_error))
             return false;
+    }
 
     Ints outputs = session_tensors(session, RUNNING_MODELS, OUTPUT);
     void **buffers = NEW(scratch, void *, outputs.count);

@@ -3,6 +3,7 @@
 #include "compiler/cli/session/kept_models.h"
 #include "compiler/frontend/tensors/elements.h"
 #include "compiler/frontend/tensors/tensor_file.h"
+#include "runtime/bundle.h"
 #include "support/core/text.h"
 #include "support/numbers.h"
 #include "support/terminal/console.h"
@@ -30,6 +31,10 @@ static Status apply_scalings(const Session *session, Arguments *arguments, Input
         TRY(session_find(session, binding, INPUT, &tensor));
         if (sources[tensor].has_scaling)
             return MISUSE(arguments, "--pixels names %s twice", session_label(session, tensor));
+        if (weft_bundle_tensor(session->bundle, tensor)->is_source)
+            return FAIL("the pixels of source %s are scaled as the manifest says; change that, and "
+                        "compile again",
+                        session_label(session, tensor));
         sources[tensor].has_scaling = true;
         if (!pixel_scaling_parse(binding->value, &sources[tensor].scaling))
             return MISUSE(arguments,
@@ -44,13 +49,18 @@ static Status apply_manifest(const Session *session, InputSource *sources) {
     Manifest manifest;
     TRY(kept_manifest(session, &manifest));
     for (int model = 0; model < manifest.models.count; model++) {
-        FOR_EACH (PixelChoice, choice, manifest.pixels[model]) {
+        FOR_EACH (PixelChoice, choice, manifest.feeds->requests[model].pixels) {
             int tensor = weft_bundle_find(session->bundle, manifest.models.items[model].name,
                                           choice->input ? choice->input : "");
             if (tensor >= 0)
                 sources[tensor].is_from_manifest =
                     pixel_scaling_parse(choice->scaling, &sources[tensor].scaling);
         }
+    }
+    FOR_EACH (const FrameSource, frame, manifest.feeds->sources) {
+        int tensor = weft_bundle_find_source(session->bundle, frame->name);
+        if (tensor >= 0)
+            sources[tensor].frame = frame;
     }
     return OK;
 }
@@ -65,7 +75,7 @@ Status inputs_from_options(Session *session, Arguments *arguments, Inputs *out_i
     return apply_scalings(session, arguments, out_inputs->sources);
 }
 
-InputPorts session_input_ports(const Session *session) {
+InputPorts session_input_ports(const Session *session, const Inputs *given) {
     InputPorts all = {.tensor_count = session->tensor_count};
     for (int model = 0; model < weft_bundle_model_count(session->bundle); model++) {
         if (!(session->models >> model & 1))
@@ -74,19 +84,59 @@ InputPorts session_input_ports(const Session *session) {
         for (int i = 0; i < inputs.count; i++)
             PUSH(session->arena, &all.ports,
                  (InputPort){inputs.items[i], weft_bundle_model_name(session->bundle, model), i,
-                             inputs.count, session_tensor(session, inputs.items[i])});
+                             inputs.count, .tensor = session_tensor(session, inputs.items[i])});
         all.model_count++;
+    }
+    Ints inputs = session_tensors(session, RUNNING_MODELS, INPUT);
+    FOR_EACH (const int, input, inputs) {
+        Tensor tensor = session_tensor(session, *input);
+        if (given && given->sources[*input].frame)
+            PUSH(session->arena, &all.ports,
+                 (InputPort){*input, tensor.name, 0, 1, tensor,
+                             .frame = given->sources[*input].frame});
     }
     return all;
 }
 
-static Status load_file(const InputSource *source, const char *label, Arena *arena, Tensor *value) {
-    const char *treatment;
-    TRY_AT(tensor_file_read(source->path, &source->scaling, arena, value, &treatment), "input %s",
-           label);
+static Status read_file(const InputSource *source, int most_items, Arena *arena, Tensor *value,
+                        const char **out_treatment) {
+    *out_treatment = NULL;
+    if (source->frame)
+        return frame_file_read(source->path, source->frame, most_items, arena, value,
+                               out_treatment);
+    if (path_is_tensor(source->path))
+        return tensor_file_read_batch(source->path, most_items, arena, value);
+    value->shape.dims[0] = most_items ? 1 : value->shape.dims[0];
+    return tensor_file_read(source->path, &source->scaling, arena, value, out_treatment);
+}
+
+static Status load_file(const Session *session, int tensor, const InputSource *source, Arena *arena,
+                        Tensor *value) {
+    const char *treatment, *label = session_label(session, tensor);
+    bool has_batch = weft_bundle_tensor(session->bundle, tensor)->has_batch;
+    TRY_AT(read_file(source, has_batch ? (int)value->shape.dims[0] : 0, arena, value, &treatment),
+           "input %s", label);
     if (treatment)
         say_note("%s: %s is %s%s", label, source->path, treatment,
-                 source->has_scaling || source->is_from_manifest ? "" : " (--pixels changes that)");
+                 source->has_scaling || source->is_from_manifest || source->frame
+                     ? ""
+                     : " (--pixels changes that)");
+    return OK;
+}
+
+// A file's first axis is the batch of every tensor that shares it.
+static Status spread_batch(const Session *session, int tensor, Tensor *values) {
+    const WeftBundle *bundle = session->bundle;
+    int64_t items = values[tensor].shape.dims[0];
+    for (int other = 0; other < session->tensor_count; other++) {
+        if (!weft_tensors_share_batch(bundle, tensor, other))
+            continue;
+        if (values[other].data && values[other].shape.dims[0] != items)
+            return FAIL("inputs %s and %s share a batch, and their files have %ld and %ld items",
+                        session_label(session, other), session_label(session, tensor),
+                        (long)values[other].shape.dims[0], (long)items);
+        values[other].shape.dims[0] = items;
+    }
     return OK;
 }
 
@@ -103,10 +153,16 @@ Status inputs_load(const Session *session, const Inputs *inputs, Arena *arena,
         const char *label = session_label(session, *tensor);
         if (source->has_scaling && (!source->path || path_is_tensor(source->path)))
             return FAIL("--pixels is given for %s, but no picture is; add one with --input", label);
-        if (source->path) {
-            TRY(load_file(source, label, arena, &values[*tensor]));
+        if (!source->path)
             continue;
-        }
+        values[*tensor] = session_tensor(session, *tensor);
+        TRY(load_file(session, *tensor, source, arena, &values[*tensor]));
+        TRY(spread_batch(session, *tensor, values));
+    }
+    FOR_EACH (int, tensor, tensors) {
+        const char *label = session_label(session, *tensor);
+        if (inputs->sources[*tensor].path)
+            continue;
         // A stream for each tensor, so that its values do not depend on which others are given.
         Random random = {(uint64_t)inputs->seed};
         elements_seed(&values[*tensor], random_bits(&random) + (uint64_t)*tensor, arena);

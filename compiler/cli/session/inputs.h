@@ -18,7 +18,8 @@
 // Applies INPUT_OPTIONS, to the models that session_select() has left.
 MUST_CHECK Status inputs_from_options(Session *session, Arguments *arguments, Inputs *out_inputs);
 
-InputPorts session_input_ports(const Session *session); // of the running models
+// Of the running models. `inputs` may be NULL, and else says which are sources.
+InputPorts session_input_ports(const Session *session, const Inputs *inputs);
 
 // Every tensor by number, with the data of the running models' inputs.
 MUST_CHECK Status inputs_load(const Session *session, const Inputs *inputs, Arena *arena,

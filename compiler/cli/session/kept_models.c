@@ -6,22 +6,31 @@
 #include "compiler/frontend/passes/passes.h"
 #include "support/terminal/console.h"
 
-static bool same_tensors(const Session *session, const Graph *graph, Ints in_graph,
-                         Ints in_bundle) {
-    if (in_graph.count != in_bundle.count)
-        return false;
-    for (int i = 0; i < in_graph.count; i++) {
-        const Tensor *a = &graph->tensors.items[in_graph.items[i]];
-        Tensor b = session_tensor(session, in_bundle.items[i]);
-        if (a->type != b.type || !shape_equal(&a->shape, &b.shape))
-            return false;
-    }
-    return true;
+static bool is_tensor(const Session *session, int number, const Tensor *tensor, int items) {
+    Tensor shown = session_tensor(session, number);
+    return shown.type == tensor->type &&
+           (items ? shape_elements(&shown.shape) == items * shape_elements(&tensor->shape)
+                  : shape_equal(&shown.shape, &tensor->shape));
+}
+
+static bool has_tensors_of(const Session *session, int model, const Connection *own) {
+    Ints inputs = session_tensors(session, model, INPUT),
+         outputs = session_tensors(session, model, OUTPUT);
+    int items = own->repetition.items, taken = 0;
+    bool is_same = outputs.count == own->outputs.count;
+    for (int i = 0; is_same && i < outputs.count; i++)
+        is_same = is_tensor(session, outputs.items[i], &own->outputs.items[i], items);
+    FOR_EACH (const Link, input, own->inputs)
+        if (is_same && input->kind == PORT_OWN)
+            is_same =
+                taken < inputs.count && is_tensor(session, inputs.items[taken++], &input->tensor,
+                                                  input->is_per_item ? items : 0);
+    return is_same && taken == inputs.count;
 }
 
 Status kept_manifest(const Session *session, Manifest *out_manifest) {
     const char *path = path_join(session->arena, session->folder, MANIFEST_FILE);
-    *out_manifest = (Manifest){.name = DEFAULT_BUNDLE_NAME};
+    *out_manifest = manifest_new(session->arena);
     if (!path_is_file(path))
         return OK;
     TRY(manifest_read(path, session->arena, out_manifest));
@@ -38,7 +47,9 @@ Status kept_precisions(const Session *session, Manifest *manifest) {
         return OK;
     Session whole = *session;
     whole.models = WEFT_ALL_MODELS;
-    InputPorts ports = session_input_ports(&whole);
+    InputPorts ports = session_input_ports(&whole, NULL);
+    if (is_pipeline(manifest->feeds))
+        TRY(import_input_ports(manifest, session->arena, &ports));
     return precisions_load_samples(&ports, session->arena, manifest, &(SourceFiles){0});
 }
 
@@ -48,39 +59,47 @@ const char *kept_model_path(const Session *session, int model) {
         kept_model_file(session->arena, weft_bundle_model_name(session->bundle, model)));
 }
 
-Status import_kept_model(const Session *session, int model, Arena *arena, Graph *out_graph) {
+// Without a pipeline the bundle itself has the shapes, so a folder needs no manifest.
+static const ModelSource *kept_sources(const Session *session, const Manifest *manifest, int model,
+                                       Arena *arena) {
+    if (is_pipeline(manifest->feeds))
+        return manifest->models.items;
+    ModelSource *sources = NEW(arena, ModelSource, model + 1), *own = &sources[model];
+    *own = (ModelSource){weft_bundle_model_name(session->bundle, model),
+                         .path = kept_model_path(session, model)};
     Ints inputs = session_tensors(session, model, INPUT);
-    ModelSource source = {weft_bundle_model_name(session->bundle, model),
-                          .path = kept_model_path(session, model)};
     FOR_EACH (int, input, inputs) {
         Tensor tensor = session_tensor(session, *input);
-        PUSH(arena, &source.shapes, (ShapeChoice){tensor.name, tensor.shape});
+        PUSH(arena, &own->shapes, (ShapeChoice){tensor.name, .shape = tensor.shape});
     }
-    Manifest manifest;
-    TRY(kept_manifest(session, &manifest));
-    if (manifest.models.count) {
-        source.precision = manifest.models.items[model].precision;
-        source.node_precisions = manifest.models.items[model].node_precisions;
+    if (manifest->models.count) {
+        own->precision = manifest->models.items[model].precision;
+        own->node_precisions = manifest->models.items[model].node_precisions;
     }
+    return sources;
+}
+
+Status import_kept_model(const Session *session, const Manifest *manifest, int model, Arena *arena,
+                         Graph *out_graph) {
     Notices said_when_compiled = {0};
-    TRY_AT(import_model(&source, arena, &said_when_compiled, out_graph),
+    TRY_AT(import_fed_model(manifest->feeds, kept_sources(session, manifest, model, arena), model,
+                            arena, &said_when_compiled, out_graph),
            "the bundle's copy of a model is missing or changed, so compile again");
-    if (!same_tensors(session, out_graph, out_graph->inputs, inputs) ||
-        !same_tensors(session, out_graph, out_graph->outputs,
-                      session_tensors(session, model, OUTPUT)))
-        return FAIL("%s: is not the model that was compiled; compile again", source.path);
-    return OK;
+    return has_tensors_of(session, model, &manifest->feeds->connections[model])
+               ? OK
+               : FAIL("%s: is not the model that was compiled; compile again",
+                      kept_model_path(session, model));
 }
 
 static void on_progress(const char *message) {
     say_progress("%s", message);
 }
 
-Status prepare_kept_model(const Session *session, int model, Graph *graph) {
-    Manifest manifest;
-    TRY(kept_manifest(session, &manifest));
-    TRY(kept_precisions(session, &manifest));
+Status prepare_kept_model(const Session *session, Manifest *manifest, int model, Graph *graph) {
+    if (!manifest->precisions)
+        TRY(kept_precisions(session, manifest));
     TRY_AT(run_passes(graph), "%s", kept_model_path(session, model));
-    return manifest.models.count ? choose_precision(graph, &manifest.precisions[model], on_progress)
-                                 : OK;
+    if (manifest->models.count)
+        TRY(choose_precision(graph, &manifest->precisions[model], on_progress));
+    return add_boxes(manifest->feeds, model, graph);
 }

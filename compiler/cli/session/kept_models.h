@@ -12,9 +12,11 @@ MUST_CHECK Status kept_precisions(const Session *session, Manifest *manifest);
 
 const char *kept_model_path(const Session *session, int model);
 
-// With the shapes that it was compiled for.
-MUST_CHECK Status import_kept_model(const Session *session, int model, Arena *arena,
-                                    Graph *out_graph);
+// With the shapes that it was compiled for, as import_fed_model() gives it.
+MUST_CHECK Status import_kept_model(const Session *session, const Manifest *manifest, int model,
+                                    Arena *arena, Graph *out_graph);
 
-// Takes such a graph through the passes, and gives it the precisions that it was compiled with.
-MUST_CHECK Status prepare_kept_model(const Session *session, int model, Graph *graph);
+// Takes such a graph through the passes, and gives it the precisions that it was compiled with,
+// and its boxes.
+MUST_CHECK Status prepare_kept_model(const Session *session, Manifest *manifest, int model,
+                                     Graph *graph);

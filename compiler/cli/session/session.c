@@ -50,7 +50,7 @@ Status session_select(Session *session, Words model_names) {
     FOR_EACH (const char *, name, model_names) {
         int model;
         TRY(find_model(session, *name, &model));
-        session->models |= (uint64_t)1 << model;
+        session->models |= weft_bundle_model(session->bundle, model)->needs;
     }
     return OK;
 }
@@ -60,7 +60,9 @@ Ints session_tensors(const Session *session, int model, Direction direction) {
     Ints tensors = {0};
     for (int i = 0; i < session->tensor_count; i++) {
         const WeftTensor *tensor = weft_bundle_tensor(session->bundle, i);
-        if (models >> tensor->model & 1 && tensor->is_output == (direction == OUTPUT))
+        bool is_wanted = tensor->is_source ? model == RUNNING_MODELS && models & tensor->models
+                                           : models >> tensor->model & 1;
+        if (is_wanted && tensor->is_output == (direction == OUTPUT))
             PUSH(session->arena, &tensors, i);
     }
     return tensors;
@@ -71,6 +73,11 @@ static Status find_tensor(const Session *session, const Binding *binding, Direct
     Arena *arena = session->arena;
     const char *kind = direction == OUTPUT ? "output" : "input";
     const char *model_name = quoted(arena, binding->model);
+    *out_tensor = weft_bundle_find_source(session->bundle, binding->model);
+    if (*out_tensor >= 0 && direction == INPUT && !binding->tensor)
+        return weft_bundle_tensor(session->bundle, *out_tensor)->models & session->models
+                   ? OK
+                   : FAIL("source %s is named, but --only leaves out all that read it", model_name);
     int model;
     TRY(find_model(session, binding->model, &model));
     if (!(session->models >> model & 1))
@@ -86,6 +93,9 @@ static Status find_tensor(const Session *session, const Binding *binding, Direct
             return OK;
         PUSH(arena, &names, name);
     }
+    if (!tensors.count && direction == INPUT)
+        return FAIL("model %s has no input to give; name the source or the model that feeds it",
+                    model_name);
     if (binding->tensor)
         return FAIL("model %s has no %s %s; it has %s", model_name, kind,
                     quoted(arena, binding->tensor), listed(arena, names));
@@ -99,7 +109,8 @@ Status session_find(const Session *session, Binding *binding, Direction directio
     Bindings readings = binding_readings(binding, session->arena);
     const Binding *likeliest = &readings.items[readings.count - 1];
     FOR_EACH (Binding, reading, readings) {
-        if (weft_bundle_find_model(session->bundle, reading->model) < 0)
+        if (weft_bundle_find_model(session->bundle, reading->model) < 0 &&
+            weft_bundle_find_source(session->bundle, reading->model) < 0)
             continue;
         likeliest = reading;
         Status status = find_tensor(session, reading, direction, out_tensor);
@@ -125,5 +136,7 @@ Tensor session_tensor(const Session *session, int tensor) {
 const char *session_label(const Session *session, int tensor) {
     const WeftTensor *source = weft_bundle_tensor(session->bundle, tensor);
     const char *model = weft_bundle_model_name(session->bundle, source->model);
-    return shown(session->arena, arena_printf(session->arena, "%s:%s", model, source->name));
+    return shown(session->arena, source->is_source
+                                     ? source->name
+                                     : arena_printf(session->arena, "%s:%s", model, source->name));
 }

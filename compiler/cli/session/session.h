@@ -22,12 +22,13 @@ MUST_CHECK Status session_run(const char *folder, SessionBody *body, Arguments *
 // The same, for a command whose only operand is the folder.
 MUST_CHECK Status session_run_operand(SessionBody *body, Arguments *arguments, Arena *arena);
 
-// Makes only the named models run; all do where there is no name.
+// Makes only the named models run, with those that they need; all do where there is no name.
 MUST_CHECK Status session_select(Session *session, Words model_names);
 
 typedef enum { INPUT, OUTPUT } Direction;
 
-// The numbers of one model's inputs or outputs, in its graph's order; or of every running model's.
+// The numbers of one model's inputs or outputs, in its graph's order; or of every running model's,
+// with the sources that those read.
 enum { RUNNING_MODELS = -1 };
 Ints session_tensors(const Session *session, int model, Direction direction);
 // Splits `binding` again, after the longest name that the bundle has.

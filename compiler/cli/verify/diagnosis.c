@@ -41,22 +41,17 @@ static int first_overflow(const Trial *trial) {
 static Status try_setting(const Patient *patient, const Setting *setting, Arena *arena,
                           Trial *out_trial) {
     Graph *graph = &out_trial->graph;
-    TRY(import_kept_model(patient->session, patient->model, arena, graph));
+    TRY(import_kept_model(patient->session, patient->manifest, patient->model, arena, graph));
     FOR_EACH (Node, node, graph->nodes)
         if (node->precision < setting->precision &&
             (setting->is_for_all || names(&setting->nodes, node->name)))
             node->precision = setting->precision;
-    TRY(prepare_kept_model(patient->session, patient->model, graph));
-    Ints inputs = session_tensors(patient->session, patient->model, INPUT);
-    Ints outputs = session_tensors(patient->session, patient->model, OUTPUT);
-    const void **data = NEW(arena, const void *, inputs.count);
-    for (int i = 0; i < inputs.count; i++)
-        data[i] = patient->values[inputs.items[i]].data;
-    TRY(trace_rounding(graph, data, arena, &out_trial->rounding));
+    TRY(prepare_kept_model(patient->session, patient->manifest, patient->model, graph));
+    TRY(trace_rounding(graph, patient->item.inputs, arena, &out_trial->rounding));
     out_trial->passes = first_overflow(out_trial) == NO_NODE;
-    for (int i = 0; i < outputs.count; i++) {
+    for (int i = 0; i < graph->outputs.count; i++) {
         Verdict verdict;
-        TRY(judge_result(patient->judge, i, out_trial->rounding.outputs[i], arena, &verdict));
+        TRY(judge_result(patient->item.judge, i, out_trial->rounding.outputs[i], arena, &verdict));
         out_trial->passes &= verdict.excess <= 1;
     }
     return OK;

@@ -2,14 +2,13 @@
 // --precision that cures it. Both come from simulating the rounding on the CPU.
 #pragma once
 
-#include "compiler/cli/session/session.h"
-#include "ir/accuracy/judge.h"
+#include "compiler/cli/verify/references.h"
 
 typedef struct {
     const Session *session;
+    Manifest *manifest;
     int model;
-    const Tensor *values; // by tensor number, with the inputs' data
-    Judge *judge;         // of the model on those
+    Judged item;
     double tolerance;
 } Patient;
 

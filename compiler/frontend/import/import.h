@@ -6,6 +6,7 @@
 typedef struct {
     const char *input; // NULL stands for the model's only input
     Shape shape;
+    bool is_offer; // it counts only where it fits, and where the input has no other
 } ShapeChoice;
 
 // An input that is fixed at compile time.
@@ -28,6 +29,7 @@ typedef struct {
     ARRAY(BoundInput) binds;
     Precision precision;
     ARRAY(NodePrecision) node_precisions; // of those that match a node, the last counts
+    int items;                            // above 0 to import one item of a batch of so many
 } ModelSource;
 
 // Appends to `notices` what the user should know, such as an open batch that became 1.

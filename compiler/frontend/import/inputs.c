@@ -84,6 +84,30 @@ static bool allows(const Input *input, const Shape *shape) {
     return true;
 }
 
+static void apply_offer(const ShapeChoice *offer, Inputs *inputs) {
+    FOR_EACH (Input, input, *inputs)
+        if ((offer->input ? !strcmp(offer->input, input->definition->name) : inputs->count == 1) &&
+            !input->choice && allows(input, &offer->shape))
+            input->choice = &offer->shape;
+}
+
+static const Shape *shape_so_far(const Input *input) {
+    return input->choice ? input->choice : &input->shape;
+}
+
+// The batch is what the first input has on its first axis.
+static void take_one_item(int items, Arena *arena, Inputs *inputs) {
+    if (!inputs->count || shape_so_far(inputs->items)->dims[0] != items)
+        return;
+    FOR_EACH (Input, input, *inputs) {
+        Shape *one = arena_copy(arena, shape_so_far(input), sizeof *one);
+        if (one->rank && one->dims[0] == items) {
+            one->dims[0] = input->shape.dims[0] = 1;
+            input->choice = input->choice ? one : NULL;
+        }
+    }
+}
+
 static Status apply_choice(Arena *arena, const ShapeChoice *choice, Inputs *inputs) {
     if (!choice->input && inputs->count != 1)
         return FAIL("--shape must name an input; the inputs are %s", list_inputs(arena, inputs));
@@ -148,11 +172,12 @@ static Status fix_shape(Importer *importer, const Inputs *inputs, const Input *i
     if (out_shape->rank > 1 && out_shape->dims[0] == OPEN) {
         Arena *arena = importer->graph->arena;
         out_shape->dims[0] = default_batch(inputs, input->symbols[0]);
-        PUSH(arena, importer->notices,
-             arena_printf(arena,
-                          "%s: input %s has an open batch, taken as %" PRId64 "; set it with %s",
-                          importer->source->path, name, out_shape->dims[0],
-                          shape_option(importer, input, out_shape)));
+        if (!importer->source->items)
+            PUSH(arena, importer->notices,
+                 arena_printf(
+                     arena, "%s: input %s has an open batch, taken as %" PRId64 "; set it with %s",
+                     importer->source->path, name, out_shape->dims[0],
+                     shape_option(importer, input, out_shape)));
     }
     return OK;
 }
@@ -161,8 +186,18 @@ Status import_inputs(Importer *importer) {
     Graph *graph = importer->graph;
     Inputs inputs = {0};
     TRY(collect_inputs(importer, &inputs));
-    FOR_EACH (const ShapeChoice, choice, importer->source->shapes)
-        TRY(apply_choice(importer->scratch, choice, &inputs));
+    const ModelSource *source = importer->source;
+    FOR_EACH (Input, input, inputs) // a shape may be given for one item, or for all
+        if (source->items && input->shape.rank > 1 && input->shape.dims[0] == source->items &&
+            inputs.items->shape.dims[0] != 1)
+            input->shape.dims[0] = OPEN;
+    FOR_EACH (const ShapeChoice, choice, source->shapes)
+        if (choice->is_offer)
+            apply_offer(choice, &inputs);
+        else
+            TRY(apply_choice(importer->scratch, choice, &inputs));
+    if (source->items)
+        take_one_item(source->items, importer->scratch, &inputs);
     FOR_EACH (const Input, input, inputs) {
         const char *name = arena_printf(graph->arena, "%s", input->definition->name);
         Shape shape;

@@ -7,11 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-typedef struct {
-    int height, width, channels;
-    bool is_channels_last;
-} ImageLayout;
-
 // Reads one number or three, followed by `terminator`. Returns what comes after, or NULL.
 static const char *parse_triple(const char *text, char terminator, float out_values[3]) {
     for (int i = 0; i < 3; i++) {
@@ -40,7 +35,7 @@ bool pixel_scaling_parse(const char *text, PixelScaling *out_scaling) {
            deviation[1] > 0 && deviation[2] > 0;
 }
 
-static bool find_layout(const Shape *shape, ImageLayout *out_layout) {
+bool find_image_layout(const Shape *shape, ImageLayout *out_layout) {
     if ((shape->rank != 3 && shape->rank != 4) || !shape_elements(shape))
         return false;
     const int64_t *dims = &shape->dims[shape->rank - 3];
@@ -55,7 +50,7 @@ static bool find_layout(const Shape *shape, ImageLayout *out_layout) {
 
 bool shape_takes_image(const Shape *shape) {
     ImageLayout layout;
-    return find_layout(shape, &layout);
+    return find_image_layout(shape, &layout);
 }
 
 // ITU-R BT.601, as Pillow and OpenCV have it.
@@ -84,7 +79,7 @@ static const char *treatment(const ImageLayout *layout, const PixelScaling *scal
 Status image_to_tensor(Bytes file, const PixelScaling *scaling, Arena *arena, Tensor *tensor,
                        const char **out_treatment) {
     ImageLayout layout;
-    if (!find_layout(&tensor->shape, &layout))
+    if (!find_image_layout(&tensor->shape, &layout))
         return FAIL("only a .npy or .pb file can fill the shape %s; a picture needs NCHW or NHWC "
                     "with 1 or 3 channels",
                     shape_text(arena, &tensor->shape));

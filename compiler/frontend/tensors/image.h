@@ -16,6 +16,12 @@ typedef struct {
 // "[bgr:]MEAN/STD", each with one number or three; "imagenet"; or "bgr" alone.
 bool pixel_scaling_parse(const char *text, PixelScaling *out_scaling);
 
+typedef struct {
+    int height, width, channels;
+    bool is_channels_last;
+} ImageLayout;
+
+bool find_image_layout(const Shape *shape, ImageLayout *out_layout);
 bool shape_takes_image(const Shape *shape);
 
 // Fills `tensor`, whose type and shape are set. `out_treatment` tells the user what was done.

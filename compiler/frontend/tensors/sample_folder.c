@@ -39,6 +39,9 @@ static const char *find_in_folder(const Finder *finder, const char *folder, cons
         if (path || (path = find_by_stem(places[i], port->tensor.name, arena)))
             return path;
     }
+    const char *frame = port->frame ? find_by_stem(folder, port->frame->name, arena) : NULL;
+    if (frame)
+        return frame;
     return port->sibling_count == 1 ? find_by_stem(folder, port->model, arena) : NULL;
 }
 
@@ -51,7 +54,8 @@ static void add_picture(const Finder *finder, const char *path) {
     Sample sample = {path, copy_of_given(finder)};
     bool fits = false;
     FOR_EACH (const InputPort, port, finder->wanted->ports)
-        if (is_open(finder, port) && shape_takes_image(&port->tensor.shape)) {
+        if (is_open(finder, port) && !port->is_fed &&
+            (port->frame || shape_takes_image(&port->tensor.shape))) {
             sample.inputs.sources[port->number].path = path;
             fits = true;
         }

@@ -1,7 +1,7 @@
 // The sets of inputs that a folder holds, for `verify --inputs` and `compile --samples`.
 #pragma once
 
-#include "compiler/frontend/tensors/image.h"
+#include "compiler/frontend/tensors/frame_format.h"
 #include "support/paths.h"
 
 typedef struct {
@@ -9,6 +9,7 @@ typedef struct {
     PixelScaling scaling;
     bool has_scaling; // from --pixels
     bool is_from_manifest;
+    const FrameSource *frame; // NULL unless it is a source
 } InputSource;
 
 typedef struct {
@@ -21,6 +22,8 @@ typedef struct {
     const char *model;
     int place, sibling_count; // among its model's inputs
     Tensor tensor;            // with no data
+    const FrameSource *frame; // NULL unless it is a source's
+    bool is_fed;              // by an output, so only a file with its name is meant for it
 } InputPort;
 
 // The inputs that a folder is to feed.

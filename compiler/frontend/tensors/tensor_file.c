@@ -60,8 +60,19 @@ Status tensor_file_read(const char *path, const PixelScaling *scaling, Arena *ar
         TRY(file_read(path, LARGEST_FILE_BYTES, arena, &file));
         return status_at(image_to_tensor(file, scaling, arena, tensor, out_treatment), "%s", path);
     }
+    return tensor_file_read_batch(path, 0, arena, tensor);
+}
+
+Status tensor_file_read_batch(const char *path, int most_items, Arena *arena, Tensor *tensor) {
     Tensor stored;
     TRY(tensor_file_load(path, arena, &stored));
+    if (most_items && stored.shape.rank == tensor->shape.rank) {
+        if (stored.shape.dims[0] > most_items)
+            return FAIL(
+                "%s: has a batch of %ld, and max_batch is %d; run it in parts, or raise that", path,
+                (long)stored.shape.dims[0], most_items);
+        tensor->shape.dims[0] = stored.shape.dims[0];
+    }
     TRY_AT(check_fit(&stored, tensor, arena), "%s", path);
     tensor->data = stored.data;
     return OK;

@@ -15,6 +15,10 @@ MUST_CHECK Status tensor_file_load(const char *path, Arena *arena, Tensor *out_t
 MUST_CHECK Status tensor_file_read(const char *path, const PixelScaling *scaling, Arena *arena,
                                    Tensor *tensor, const char **out_treatment);
 
+// The same for a .npy or .pb file. With `most_items` above 0, it chooses the tensor's first axis.
+MUST_CHECK Status tensor_file_read_batch(const char *path, int most_items, Arena *arena,
+                                         Tensor *tensor);
+
 // Finds out, without touching the file, whether tensor_file_write() would be refused.
 // `out_resolved` is the same for every spelling of one path.
 MUST_CHECK Status tensor_file_check_writable(const char *path, Arena *arena,

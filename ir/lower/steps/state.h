@@ -60,6 +60,10 @@ struct Lowering {
     Status refusal;
 };
 
+static inline Model *lowered_model(const Lowering *lowering) {
+    return &lowering->program->models.items[lowering->program->models.count - 1];
+}
+
 int add_buffer(Lowering *lowering, BufferKind kind, Storage storage, int64_t elements);
 View new_arena_view(Lowering *lowering, const Shape *shape, int inner_axis, Storage storage);
 int add_tensor_buffer(Lowering *lowering, int tensor, int64_t elements); // in its format

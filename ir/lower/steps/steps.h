@@ -3,6 +3,7 @@
 #pragma once
 
 #include "ir/lower/steps/lowering.h"
+#include "ir/program/frames.h"
 
 // A copy whose views can be changed without changing the original's.
 Result result_copy(Result result);
@@ -117,3 +118,11 @@ void add_rank_order(Lowering *lowering, Result result, View input, int axis, Com
 // box].
 void add_suppress(Lowering *lowering, Result result, View boxes, View scores, float overlap_limit,
                   float score_limit);
+
+// The result is [1, y, x, channel], with one pixel in each vector or with two. `boxes` is NULL, or
+// has a row for each item.
+void add_frame(Lowering *lowering, Result result, View bytes, const FrameFit *fit,
+               const View *boxes);
+
+// Whether the node's result is stored as fp16, for a strided convolution alone.
+bool lower_feeds_stem(const Lowering *lowering, const Call *call);

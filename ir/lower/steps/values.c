@@ -162,13 +162,15 @@ static bool starts_on_vectors(const View *view, int axis, Storage storage) {
 }
 
 View lower_as_vectors_of(Lowering *lowering, View view, int axis, Storage storage) {
-    if (lower_storage_of(lowering, &view) == storage && view_is_vector(&view, axis) &&
-        starts_on_vectors(&view, axis, storage))
+    const Buffer *buffer = &lowering->program->buffers.items[view.buffer];
+    bool has_unaligned_items = lowered_model(lowering)->repetition.items &&
+                               buffer->kind != BUFFER_ARENA && buffer->elements % LANES;
+    if (buffer->storage == storage && view_is_vector(&view, axis) &&
+        starts_on_vectors(&view, axis, storage) && !has_unaligned_items)
         return view;
     int64_t elements;
     View copy = view_dense(NO_BUFFER, &view.shape, axis, &elements);
-    copy.buffer = add_arena_buffer(
-        lowering, storage, lowering->program->buffers.items[view.buffer].zero_point, elements);
+    copy.buffer = add_arena_buffer(lowering, storage, buffer->zero_point, elements);
     lower_copy(lowering, view, copy);
     return copy;
 }

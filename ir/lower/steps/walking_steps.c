@@ -5,6 +5,8 @@
 #include "ir/lower/steps/state.h"
 #include "support/numbers.h"
 
+#include <string.h>
+
 static Walk walk_along(const View *view, int axis) {
     return (Walk){view->shape.dims[axis], view->strides[axis]};
 }
@@ -161,4 +163,38 @@ void add_attention(Lowering *lowering, Result result, const Attending *attending
     step.scale = attending->scale;
     step.fill.real = attending->masked_row;
     program_add_step(lowering->program, &step);
+}
+
+void add_frame(Lowering *lowering, Result result, View bytes, const FrameFit *fit,
+               const View *boxes) {
+    View rows = boxes ? *boxes : bytes;
+    if (boxes && (lower_storage_of(lowering, boxes) != STORAGE_F32 || boxes->strides[1] != 1))
+        rows = lower_as_vectors_of(lowering, rows, 1, STORAGE_F32);
+    Frame frame = frame_of(lowering, &result, result.views.items[0]);
+    Step step;
+    if (!frame_to_step(lowering, &frame, &result, STEP_FRAME, &step))
+        return;
+    step.input = (Access){bytes.buffer, .walks = {{shape_elements(&bytes.shape), 1}}};
+    if (boxes)
+        step.boxes = (Access){rows.buffer, rows.offset, .walks = {walk_along(&rows, 0), {4, 1}}};
+    void *table;
+    int64_t words = sizeof *fit / sizeof(int);
+    step.fit =
+        (Access){lower_constant(lowering, STORAGE_TAPS, words, &table), .walks = {{words, 1}}};
+    if (table)
+        memcpy(table, fit, sizeof *fit);
+    program_add_step(lowering->program, &step);
+}
+
+bool lower_feeds_stem(const Lowering *lowering, const Call *call) {
+    int tensor = call->node->outputs.items[0];
+    if (lowering->chain || lowering->uses[tensor] != 1 ||
+        lowering->formats[tensor].storage != STORAGE_F16)
+        return false;
+    FOR_EACH (const Node, node, lowering->graph->nodes) {
+        const Attribute *strides = node_attribute(node, "strides");
+        if (node_is(node, "Conv") && node->inputs.items[0] == tensor)
+            return strides && strides->ints[1] % 2 == 0;
+    }
+    return false;
 }

@@ -14,8 +14,20 @@ bool is_stem(Lowering *lowering, const Call *call, const Window *window) {
            window->x.dilation == 1 && window->x.kernel > 1;
 }
 
+static View as_pairs(View input) {
+    View firsts = view_slice(input, X, 0, input.shape.dims[X] / PAIR, PAIR);
+    firsts.shape.dims[CHANNEL] = LANES;
+    firsts.strides[CHANNEL] = 1;
+    firsts.zeros = 0;
+    return firsts;
+}
+
 // To [image][y][pair][lane].
 static View copy_in_pairs(Lowering *lowering, View input) {
+    if (input.strides[CHANNEL] == 1 && input.strides[X] == PIXEL_LANES &&
+        input.padded_axis == CHANNEL && input.shape.dims[CHANNEL] + input.zeros == PIXEL_LANES &&
+        lower_storage_of(lowering, &input) == STORAGE_F16 && input.offset % LANES == 0)
+        return view_move_axis(as_pairs(input), CHANNEL, X); // a frame's step has paired them
     int32_t places[LANES];
     for (int lane = 0; lane < LANES; lane++) {
         int64_t pixel = lane / PIXEL_LANES, channel = lane % PIXEL_LANES;
@@ -23,10 +35,7 @@ static View copy_in_pairs(Lowering *lowering, View input) {
                            ? (int32_t)(pixel * input.strides[X] + channel * input.strides[CHANNEL])
                            : -1;
     }
-    View firsts = view_slice(input, X, 0, input.shape.dims[X] / PAIR, PAIR);
-    firsts.shape.dims[CHANNEL] = LANES;
-    firsts.strides[CHANNEL] = 1;
-    firsts.zeros = 0;
+    View firsts = as_pairs(input);
     Result result = result_new(lowering);
     View pairs = result_to_temporary(lowering, &result, &firsts.shape, CHANNEL, STORAGE_F16);
     add_lookup(lowering, result, firsts, (const int32_t *[]){NULL, places, NULL, NULL},

@@ -5,6 +5,7 @@
 // The elements that each band of a step's group touches through one of the step's accesses.
 typedef struct {
     Span *spans;
+    Span *in_planes; // see plane_footprint()
     int count;
 } Footprints;
 
@@ -15,11 +16,14 @@ static Footprints band_footprints(const Program *program, const Tiling *tilings,
     const Problem group = tiled_problem(program, last, &tilings[last]);
     int count = tile_grid(group.step, &tilings[last]).bands;
     Span *spans = NEW(arena, Span, count);
-    for (int band = 0; band < count; band++)
-        spans[band] =
-            footprint(program, step, access,
-                      rows_needed(&group, step, band_rows(group.step, &tilings[last], band)));
-    return (Footprints){spans, count};
+    Span *in_planes = walks_planes(program, step, access) ? NEW(arena, Span, count) : NULL;
+    for (int band = 0; band < count; band++) {
+        Span rows = rows_needed(&group, step, band_rows(group.step, &tilings[last], band));
+        spans[band] = footprint(program, step, access, rows);
+        if (in_planes)
+            in_planes[band] = plane_footprint(program, step, access, rows);
+    }
+    return (Footprints){spans, in_planes, count};
 }
 
 // Of a step in a group that starts at `first_step`.
@@ -38,9 +42,14 @@ static void add_dependencies(const Program *program, const Tiling *tilings, int 
             Footprints written = band_footprints(program, tilings, *writer,
                                                  &program->steps.items[*writer].output, &scratch);
             int source_step = last_of_group(tilings, *writer);
+            bool has_planes = read.in_planes && written.in_planes &&
+                              reads[i]->strides[COLUMN_AXIS] ==
+                                  program->steps.items[*writer].output.strides[COLUMN_AXIS];
             for (int band = 0; band < read.count; band++)
                 for (int source = 0; source < written.count; source++)
-                    if (spans_overlap(read.spans[band], written.spans[source]))
+                    if (spans_overlap(read.spans[band], written.spans[source]) &&
+                        (!has_planes ||
+                         spans_overlap(read.in_planes[band], written.in_planes[source])))
                         PUSH(arena, dependencies, (Dependency){band, source_step, source});
         }
     }

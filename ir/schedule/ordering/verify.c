@@ -69,6 +69,24 @@ static bool is_ordered(void *context, Hazard hazard) {
                          hazard.before - proof->first_band);
 }
 
+// No wait could order a step before one that an earlier run has computed.
+static bool follows_phases(void *context, Hazard hazard) {
+    const int *phases = context;
+    return hazard.reused_slot == NO_SLOT || phases[hazard.before] <= phases[hazard.after];
+}
+
+static Status check_phases(const Program *program, const Schedule *schedule, int model,
+                           Arena *scratch) {
+    int *phases = NEW(scratch, int, schedule->bands.count);
+    for (int band = 0; band < schedule->bands.count; band++)
+        phases[band] = program->steps.items[schedule->bands.items[band].step].phase;
+    if (visit_hazards(program, schedule, (Span){model, model + 1}, follows_phases, phases))
+        return OK;
+    return FAIL(
+        "model %s writes over a slot that a later run still uses; delete the \"slot\" lines",
+        quoted(scratch, program->models.items[model].name));
+}
+
 static Status check_hazards(const Program *program, const Schedule *schedule, Span models,
                             Arena *scratch) {
     Ints bands = bands_in_order(program, schedule, models, scratch);
@@ -107,6 +125,9 @@ static Status run_checks(const Program *program, const Schedule *schedule, Arena
     TRY(check_each_task_once(program, schedule, scratch));
     TRY(check_alignment(program, schedule));
     TRY(schedule_verify_barriers(program, schedule));
+    for (int model = 0; model < program->models.count; model++)
+        if (program->models.items[model].repetition.every > 1)
+            TRY(check_phases(program, schedule, model, scratch));
     for (Span models = {0}; models.end < program->models.count;) {
         models = linked_models(program, (int)models.end);
         arena_free(scratch);

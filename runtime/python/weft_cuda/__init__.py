@@ -7,7 +7,7 @@ session = weft_cuda.InferenceSession(folder)
 scores, boxes = session.run(None, {"classifier": frame, "detector": frame})
 """
 
-from weft_cuda.bundle import Bundle, TensorInfo
+from weft_cuda.bundle import Bundle, ModelInfo, TensorInfo
 from weft_cuda.commands import compile, refit, report
 from weft_cuda.dlpack import DeviceTensor
 from weft_cuda.errors import ErrorCode, WeftError
@@ -19,6 +19,7 @@ __all__ = [
     "DeviceTensor",
     "ErrorCode",
     "InferenceSession",
+    "ModelInfo",
     "TensorInfo",
     "WeftError",
     "compile",

@@ -3,11 +3,12 @@
 import math
 import os
 import weakref
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from weft_cuda import capi
 from weft_cuda.errors import WeftError
@@ -22,13 +23,19 @@ _NUMPY_TYPES = {np.dtype(code).name for code in "?bBhHiIqQefd"}
 class TensorInfo:
     """An input or an output. `name`, `shape` and `type` are as in ONNX Runtime's NodeArg."""
 
-    name: str  # "model:tensor"
+    name: str  # "model:tensor", or a source's
     model: str
     tensor: str
     shape: tuple[int, ...]
     element: str  # "float32"
     is_output: bool
     index: int
+    models: int = 0  # a bit for each that reads or writes it
+    is_source: bool = False
+    has_batch: bool = False  # each run chooses its first axis, up to that of `shape`
+
+    def with_batch(self, items: int) -> Self:
+        return replace(self, shape=(items, *self.shape[1:])) if self.has_batch else self
 
     @property
     def type(self) -> str:
@@ -46,6 +53,27 @@ class TensorInfo:
     @property
     def nbytes(self) -> int:
         return math.prod(self.shape) * self.dtype.itemsize
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    """A model's part in a pipeline."""
+
+    index: int
+    needs: int  # a bit for each model that runs with it
+    every: int
+    max_batch: int | None
+    batch_owner: int  # the first of the models that share its batch
+    scale: tuple[float, float]  # from its picture to the frame, x first
+    offset: tuple[float, float]
+
+    def to_frame(self, points: ArrayLike) -> NDArray[np.float32]:
+        """Maps rows of x and y by turns, such as boxes, from the model's picture to the frame."""
+        given = np.asarray(points, np.float32)
+        scale, offset = (
+            np.resize(np.float32(it), given.shape[-1]) for it in (self.scale, self.offset)
+        )
+        return np.asarray(given * scale + offset, np.float32)
 
 
 class Bundle:
@@ -85,7 +113,23 @@ class Bundle:
         raw = c.weft_bundle_tensor(self.handle, index).contents
         model, name = self.models[raw.model], capi.text(raw.name)
         shape, element = tuple(raw.dims[: raw.rank]), capi.text(c.weft_type_name(raw.type))
-        return TensorInfo(f"{model}:{name}", model, name, shape, element, raw.is_output, index)
+        full_name, role = (
+            name if raw.is_source else f"{model}:{name}",
+            (raw.is_source, raw.has_batch),
+        )
+        return TensorInfo(
+            full_name, model, name, shape, element, raw.is_output, index, raw.models, *role
+        )
+
+    def model(self, name: str) -> ModelInfo:
+        if name not in self.models:
+            raise WeftError(f"the bundle has no model {name!r}; it has {self.models}")
+        index = self.models.index(name)
+        raw = capi.library().weft_bundle_model(self.handle, index).contents
+        mapping = (raw.scale[0], raw.scale[1]), (raw.offset[0], raw.offset[1])
+        return ModelInfo(
+            index, raw.needs, raw.every, raw.max_batch or None, raw.batch_owner, *mapping
+        )
 
     def find(self, name: str, *, is_output: bool) -> TensorInfo:
         """By "model:tensor", or by either half where that leaves no doubt."""
@@ -103,6 +147,6 @@ class Bundle:
 def _by_name(tensors: list[TensorInfo]) -> dict[str, list[TensorInfo]]:
     names: dict[str, list[TensorInfo]] = {}
     for tensor in tensors:
-        for short in {tensor.model, tensor.tensor}:
+        for short in {tensor.tensor} if tensor.is_source else {tensor.model, tensor.tensor}:
             names.setdefault(short, []).append(tensor)
     return names | {tensor.name: [tensor] for tensor in tensors}

@@ -25,6 +25,21 @@ class Tensor(ctypes.Structure):
         ("rank", c_int),
         ("dims", ctypes.c_int64 * 8),
         ("bytes", c_size_t),
+        ("models", c_uint64),
+        ("is_source", c_bool),
+        ("has_batch", c_bool),
+    ]
+
+
+class Model(ctypes.Structure):
+    _fields_ = [
+        ("needs", c_uint64),
+        ("every", c_int),
+        ("max_batch", c_int),
+        ("batch_owner", c_int),
+        ("source", c_int),
+        ("scale", ctypes.c_float * 2),
+        ("offset", ctypes.c_float * 2),
     ]
 
 
@@ -51,6 +66,8 @@ _FALLIBLE: dict[str, list[Any]] = {
     "device_free": [c_void_p, c_void_p],
     "device_read": [c_void_p, c_void_p, c_size_t, c_void_p],
     "device_synchronize": [c_void_p],
+    "set_batch": [c_void_p, c_int, c_int],
+    "reset": [c_void_p],
     "run": [c_void_p, c_uint64],
     "start": [c_void_p, c_uint64, c_uint64],
     "wait": [c_void_p, c_uint64],
@@ -64,6 +81,8 @@ _PLAIN: dict[str, list[Any]] = {
     "bundle_gpu_name": [c_char_p, c_void_p, c_int],
     "bundle_model_count": [c_int, c_void_p],
     "bundle_model_name": [c_char_p, c_void_p, c_int],
+    "bundle_model": [POINTER(Model), c_void_p, c_int],
+    "output_frame": [ctypes.c_int64, c_void_p, c_int],
     "bundle_tensor_count": [c_int, c_void_p],
     "bundle_tensor": [POINTER(Tensor), c_void_p, c_int],
     "instance_destroy": [None, c_void_p],

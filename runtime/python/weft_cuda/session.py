@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import math
+import operator
 import os
 import threading
 import weakref
@@ -99,6 +100,11 @@ def _create(bundle: Bundle, device: DeviceChoice) -> c_void_p:
         raise
 
 
+def _items(value: Any) -> int:
+    shape = value.shape if hasattr(value, "shape") else np.shape(value)
+    return int(shape[0]) if len(shape) else 1
+
+
 class InferenceSession:
     """Runs a bundle's models, or some of them, in one launch.
 
@@ -145,7 +151,7 @@ class InferenceSession:
 
     def run(self, output_names: Sequence[str] | None, input_feed: Feed) -> list[Array]:
         """Runs the models that the outputs belong to; None stands for all the outputs."""
-        outputs = self._outputs(output_names)
+        outputs = self._sized(self._outputs(output_names), input_feed)
         arrays = {info: np.empty(info.shape, info.dtype) for info in outputs}
         with self._bound(input_feed, arrays) as (instance, models):
             capi.call("run", instance.handle, models)
@@ -155,7 +161,7 @@ class InferenceSession:
         self, output_names: Sequence[str] | None, input_feed: Feed
     ) -> list[dlpack.DeviceTensor]:
         """Like `run`, and leaves the outputs on the GPU, in memory that no later run touches."""
-        outputs, instance = self._outputs(output_names), self._open()
+        outputs, instance = self._sized(self._outputs(output_names), input_feed), self._open()
         tensors = {info: instance.new_tensor(info, self._gpu) for info in outputs}
         with self._bound(input_feed, tensors) as (instance, models):
             capi.call("run", instance.handle, models)
@@ -163,7 +169,10 @@ class InferenceSession:
 
     def run_into(self, outputs: Feed, input_feed: Feed) -> None:
         """Like `run`, and writes to the caller's own arrays or device tensors."""
-        targets = {self.bundle.find(name, is_output=True): it for name, it in outputs.items()}
+        infos = self._sized(
+            [self.bundle.find(name, is_output=True) for name in outputs], input_feed
+        )
+        targets = dict(zip(infos, outputs.values(), strict=True))
         with self._bound(input_feed, targets) as (instance, models):
             capi.call("run", instance.handle, models)
 
@@ -173,10 +182,9 @@ class InferenceSession:
         """Runs the models named, and in that order hands each one's outputs to its callback as
         soon as they are ready, while the others still run."""
         bits = {model: self._bits([model]) for model in callbacks}
+        outputs = [info for info in self.bundle.outputs if info.model in callbacks]
         arrays = {
-            info: np.empty(info.shape, info.dtype)
-            for info in self.bundle.outputs
-            if info.model in callbacks
+            info: np.empty(info.shape, info.dtype) for info in self._sized(outputs, input_feed)
         }
         with self._bound(input_feed, arrays) as (instance, models):
             capi.call("start", instance.handle, models, models)
@@ -186,6 +194,17 @@ class InferenceSession:
                     callback([array for info, array in arrays.items() if info.model == model])
             finally:
                 capi.call("wait", instance.handle, capi.ALL_MODELS)
+
+    def reset(self) -> None:
+        """Zeroes every state, and starts counting frames again."""
+        instance = self._open()
+        with instance.lock:
+            capi.call("reset", instance.handle)
+
+    def output_frame(self, model: str) -> int:
+        """The run, from 0, whose inputs the model's latest outputs belong to; -1 before any."""
+        index = self.bundle.model(model).index
+        return int(capi.library().weft_output_frame(self._open().handle, index))
 
     def _open(self) -> _Instance:
         instance = self._instance
@@ -203,40 +222,77 @@ class InferenceSession:
         return [self.bundle.find(name, is_output=True) for name in names]
 
     def _bits(self, models: Iterable[str]) -> int:
-        known = self.bundle.models
-        for model in (wanted := set(models)):
-            if model not in known:
-                raise WeftError(f"the bundle has no model {model!r}; it has {known}")
-        return sum(1 << known.index(model) for model in wanted)
+        return sum(1 << self.bundle.model(model).index for model in set(models))
 
-    def _inputs(self, feed: Feed, models: set[str]) -> dict[TensorInfo, Any]:
+    def _needs(self, outputs: Iterable[TensorInfo]) -> int:
+        models = (self.bundle.model(name).needs for name in {info.model for info in outputs})
+        return functools.reduce(operator.or_, models, 0)
+
+    def _inputs(self, feed: Feed, models: int) -> dict[TensorInfo, Any]:
+        """Those of the models, each described with the batch that it is given."""
         given = {}
         for name, value in feed.items():
             info = self.bundle.find(name, is_output=False)
             if info in given:
                 raise WeftError(f"input {info.name!r} is given twice")
             given[info] = value
-        needed = [info for info in self.bundle.inputs if info.model in models]
+        needed = [info for info in self.bundle.inputs if info.models & models]
         if missing := [info.name for info in needed if given.get(info) is None]:
             raise WeftError(
                 f"inputs {missing} are not given; to run fewer models, name only their outputs"
             )
-        return {info: given[info] for info in needed}
+        return {
+            info.with_batch(_items(given[info])) if info.has_batch else info: given[info]
+            for info in needed
+        }
+
+    def _batches(self, inputs: Iterable[TensorInfo]) -> list[TensorInfo]:
+        """The inputs that choose a batch. Those that meet in one model must agree."""
+        batched = [info for info in inputs if info.has_batch]
+        for model in self.bundle.models if batched else []:
+            own = self._choosing(model, batched)
+            if len({info.shape[0] for info in own}) > 1:
+                sizes = {info.name: info.shape[0] for info in own}
+                raise WeftError(f"model {model!r} has one batch, and its inputs have {sizes}")
+        return batched
+
+    def _choosing(self, model: str, batched: Iterable[TensorInfo]) -> list[TensorInfo]:
+        facts = self.bundle.model(model)
+        owner = facts.batch_owner
+        return [
+            it
+            for it in batched
+            if facts.max_batch and self.bundle.model(it.model).batch_owner == owner
+        ]
+
+    def _sized(self, outputs: list[TensorInfo], feed: Feed) -> list[TensorInfo]:
+        if not any(info.has_batch for info in outputs):
+            return outputs
+        batched = self._batches(self._inputs(feed, self._needs(outputs)))
+        return [
+            info.with_batch(self._choosing(info.model, batched)[0].shape[0])
+            if info.has_batch
+            else info
+            for info in outputs
+        ]
 
     @contextlib.contextmanager
     def _bound(
         self, feed: Feed, outputs: Mapping[TensorInfo, Any]
     ) -> Iterator[tuple[_Instance, int]]:
         """Binds the tensors of the running models, and leaves no address behind."""
-        instance, models = self._open(), {info.model for info in outputs}
-        values = {info: outputs.get(info) for info in self.bundle.outputs if info.model in models}
-        values |= self._inputs(feed, models)
+        instance, models = self._open(), self._needs(outputs)
+        inputs = self._inputs(feed, models)
+        values = {**outputs, **inputs}
         with instance.lock:
             borrowed = []
             try:
+                for info in self._batches(inputs):
+                    index = self.bundle.model(info.model).index
+                    capi.call("set_batch", instance.handle, index, info.shape[0])
                 for info, value in values.items():
                     borrowed.append((info, self._bind(instance, info, value)))
-                yield instance, self._bits(models)
+                yield instance, models
             finally:
                 for info, _ in borrowed:
                     capi.call("bind_host", instance.handle, info.index, None)

@@ -51,7 +51,8 @@ static Status search_ungrouped(SearchSpace space, Random *random, Arena *arena, 
     *solution = tune(&streams, space, NULL, 2 * EFFORT, random);
     TRY(finish_streams(&streams, solution, arena, &plans[PLAN_MULTI_STREAM]));
     streams.plan = PLAN_STAGES;
-    streams = place_barriers(&streams, &space, solution, EFFORT / 2, random);
+    if (!space.machine->has_linked_models) // whose own edges could close a ring with them
+        streams = place_barriers(&streams, &space, solution, EFFORT / 2, random);
     return finish_streams(&streams, solution, arena, &plans[PLAN_STAGES]);
 }
 

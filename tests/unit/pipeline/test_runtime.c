@@ -113,7 +113,6 @@ TEST(each_number_in_the_launches_of_separate_kernels_is_checked) {
                                  (uint32_t *)&target->patches.bytes,
                                  (uint32_t *)&target->barriers.offset,
                                  &launch->kernel_name,
-                                 &launch->model,
                                  &launch->shared_bytes,
                                  &launch->argument.first,
                                  &launch->argument.count,
@@ -130,6 +129,8 @@ TEST(each_number_in_the_launches_of_separate_kernels_is_checked) {
             assert_refused(resealed(header), "damaged");
             *numbers[i] = right;
         }
+    launch->model = WEFT_MAX_MODELS;
+    assert_refused(resealed(header), "damaged");
     arena_free(&own.arena);
 }
 

@@ -54,7 +54,7 @@ typedef struct {
 enum {
     TRAIT_HAS_GAPS = 1,     // it multiplies zeros that stand for no term of the model's
     TRAIT_IS_DEPTHWISE = 2, // and runs as a product
-    TRAIT_CHECKS_INDICES = 4,
+    TRAIT_IS_COUNTED = 4,   // only the items that are present are computed
     TRAIT_CHECKS_INPUT = 8,
     TRAIT_MAY_OVERFLOW = 16, // its output is float16 in the model too
     TRAIT_IS_STRIDED = 32,   // a group whose output is not rows of fp16 vectors
@@ -98,7 +98,7 @@ typedef struct ALIGNED_16 DeviceStep {
         DeviceAccess weights, centre, taps, indices, keys, boxes, gain;
     };
     union {
-        DeviceAccess bias, updates, values;
+        DeviceAccess bias, updates, values, fit;
     };
     DeviceAccess output, partials, operands[MAX_OPERANDS];
     int kind, variant, operand_count;
@@ -169,6 +169,18 @@ typedef struct {
     DeviceWait waits[INLINE_WAITS]; // the first ones again, which saves a trip to L2
 } DeviceTask;
 
+// When a step's tasks are left out, or cut short.
+typedef struct ALIGNED_16 {
+    unsigned long long count; // the address of an int32, as in a DeviceAccess
+    short region;             // 0 for a step with no count
+    short has_items_in_each_batch;
+    short cleared_bytes; // of each element of an absent item, or 0
+    short follows_count; // directly: no step between them has waited for it
+    int item_rows;
+    int counter;             // of the task that writes the count, or -1
+    int phase, phase_region; // see Launch; the region is 0 for a model that runs whole
+} DeviceGuard;
+
 // The argument of a kernel that runs one step. Each block works out its task from its number.
 typedef struct {
     DeviceStep step;
@@ -177,4 +189,5 @@ typedef struct {
     unsigned long long signals, unused; // 0 where nobody looks at the faults
     int tiles_per_strip, strips_per_batch, rows_per_batch, step_number;
     Divisor by_splits, by_tiles_per_strip, by_strips_per_batch;
+    DeviceGuard guard;
 } StepLaunch;

@@ -10,7 +10,7 @@ DEVICE int wrapped_index(float lane, int extent) {
 }
 
 DEVICE bool check_index(const Job &job, int index, int extent) {
-    if (!is_below(index, extent) && job.step.traits & TRAIT_CHECKS_INDICES)
+    if (!is_below(index, extent))
         report_fault(job, FAULT_INDEX);
     return is_below(index, extent);
 }
