@@ -2,6 +2,7 @@
 #
 #   make           build/release/bin/weft
 #   make demo      a classifier, a detector and a segmenter on one picture (PICTURE=yours.jpg)
+#   make tutorial  the models and the video of docs/tutorial.md (PUBLISHED=a folder with two of them)
 #   make quick     the tests for daily work
 #   make test      those and the slower ones, and the readers of files under ASan and UBSan
 #   make exhaustive       also what is too long for CI, and every small test under the sanitisers
@@ -11,6 +12,7 @@
 #   make redraw    the table and chart in docs/benchmarks.md, from the recorded results
 #   make study     techniques, layers beside CUTLASS, and more (STUDY="layers resnet50")
 #   make int8      what int8 gains and costs (STUDY="speed camera" or "accuracy MODEL.onnx")
+#   make pipelines what a source, crops, a batch and a slow model cost (STUDY="crops --gpu orin")
 #   make learn     rebuild the search's starting model
 #   make energy    fit the energy model to ../shared/energy, and check it on workloads left out
 #   make sharing   one core, all cores, racing for the GPU and tokens, measured or simulated
@@ -30,6 +32,7 @@
 
 PREFIX ?= /usr/local
 CMAKE_FLAGS ?=
+PUBLISHED ?= ../shared/models
 RESULT ?= build/gpu-check.json
 SETUP := support/setup
 BIN := build/venv/bin
@@ -41,7 +44,7 @@ READERS_TESTS := tests/reference/test_import.py tests/deploy/test_manifest.py \
 C_FILES = $(shell $(SETUP)/sources.sh '*.c' '*.h' '*.cu' '*.cuh')
 
 .PHONY: energy sharing video build demo quick test lint format bench suite redraw gpu-kit gpu-check gpu-fold models conformance zoo detectors operators install clean
-.PHONY: exhaustive study int8 learn deb wheel check-packages fuzz screenshot
+.PHONY: tutorial pipelines exhaustive study int8 learn deb wheel check-packages fuzz screenshot
 .NOTPARALLEL:
 
 build:
@@ -50,6 +53,11 @@ build:
 demo: build
 	@$(SETUP)/python.sh demo
 	@$(BIN)/python -m models.demo $${PICTURE:+"$$PICTURE"}
+
+tutorial: build
+	@$(SETUP)/packages.sh video
+	@$(SETUP)/python.sh demo
+	@$(BIN)/python -m models.camera "$(PUBLISHED)"
 
 # Most of the tests' time would go to searching, and to NVRTC, which the sanitised run asks for the
 # same kernels again.
@@ -73,6 +81,8 @@ test:
 	WEFT_BUILD=build/sanitize $(PYTEST) -m 'not slow' $(READERS_TESTS)
 
 exhaustive: test
+	@$(SETUP)/packages.sh video
+	@$(SETUP)/python.sh demo
 	WEFT_BUILD=build/release $(PYTEST) -m exhaustive
 	$(CTEST) build/sanitize -L lengthy
 	WEFT_BUILD=build/sanitize $(PYTEST) -m 'not slow'
@@ -113,6 +123,10 @@ study: build
 int8: build
 	@$(SETUP)/python.sh test export
 	@$(WITH_PACKAGE) $(BIN)/python -m bench.int8 $(STUDY)
+
+pipelines: build
+	@$(SETUP)/python.sh export
+	@$(WITH_PACKAGE) $(BIN)/python -m bench.pipelines $(STUDY)
 
 learn: build
 	@$(SETUP)/python.sh export

@@ -58,7 +58,7 @@ def print_speed(name: str, gpu: str) -> None:
         compile_int8(models, work / "samples", gpu, work / "out")
         options = [f"--input={it.stem}={file}" for it, file in zip(models, inputs, strict=True)]
         ran = json.loads(
-            weft("bench", work / "out", "--json", "--rows=none", "--device=virtual", *options)
+            weft("bench", work / "out", "--json", "--rows=emitted", "--device=virtual", *options)
         )
     [int8_us] = (row["latency_us"] for row in ran["rows"] if row["name"] == ran["emitted"])
     print(f"{name} on the {gpu} in int8, simulated: {int8_us:.0f} us as `{ran['emitted']}`")

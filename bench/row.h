@@ -50,8 +50,8 @@ typedef struct {
 // Rows with one `state` differ only in name.
 typedef ARRAY(Row) Rows;
 
-// `fused`, the emitted plan, and those that `plans` has a bit for. The workload needs no program
-// for an emitted fused kernel alone.
+// The emitted plan, and those that `plans` has a bit for. The workload needs no program for the
+// emitted one alone.
 MUST_CHECK Status add_plan_rows(const Workload *workload, unsigned plans, Rows *rows);
 
 // The searching and compiling of just those that `plans` has a bit for. A `plans_folder` is filled

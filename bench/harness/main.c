@@ -65,7 +65,8 @@ static bool wants_family(const Request *request, Family family) {
 
 static Status read_request(Arguments *arguments, Arena *arena, Request *out_request) {
     const char *list = option_value(arguments, "--rows", NULL);
-    if (list && !strcmp(list, "none"))
+    bool is_alone = list && !strcmp(list, "emitted");
+    if (is_alone || (list && !strcmp(list, "none")))
         list = "";
     bool has_peers = !option_values(arguments, "--no-peers").count;
     out_request->only_prepares = option_values(arguments, "--prepare").count;
@@ -76,8 +77,9 @@ static Status read_request(Arguments *arguments, Arena *arena, Request *out_requ
                       "--prepare keeps its kernels in WEFT_KERNEL_CACHE; set that to a folder");
     Words names = {0};
     for (int i = 0; i < COUNT_OF(ROWS); i++) {
-        out_request->wants[i] = (ROWS[i].family == FUSED && !out_request->only_prepares) ||
-                                (!list && (has_peers || ROWS[i].family != PEERS));
+        out_request->wants[i] =
+            (ROWS[i].family == FUSED && !out_request->only_prepares && !is_alone) ||
+            (!list && (has_peers || ROWS[i].family != PEERS));
         PUSH(arena, &names, ROWS[i].name);
     }
     for (const char *at = list; at && *at; at += strspn(at, ",")) {
@@ -194,7 +196,7 @@ static Status prepare_rows(const Session *session, const Request *request) {
 static Status make_rows(const Session *session, const Request *request, Workload *workload,
                         Rows *rows) {
     if (wants_family(request, STEP_PLANS) || wants_family(request, CUDNN) ||
-        workload->summary->plan != PLAN_FUSED)
+        (wants_family(request, FUSED) && workload->summary->plan != PLAN_FUSED))
         TRY(lower_kept_models(session, workload));
     set_virtual_clock(false);
     TRY(add_plan_rows(workload, wanted_plans(request), rows));

@@ -101,7 +101,7 @@ static void print_what_if(const Session *session, const Outcomes *outcomes) {
     Table table = {session->arena, .alignment = "lrr"};
     table_cell(&table, "counters doubled, launches halved");
     table_cell(&table, "simulated");
-    table_cell(&table, "over fused");
+    table_cell(&table, "over %s", outcomes->items[0].name);
     FOR_EACH (Outcome, outcome, *outcomes) {
         if (!has_figures(outcome) || outcome->what_if_us <= 0)
             continue;
@@ -114,14 +114,15 @@ static void print_what_if(const Session *session, const Outcomes *outcomes) {
 }
 
 void print_table(const Session *session, const char *device, const Outcomes *outcomes) {
-    static const char *const headings[] = {"row",    "source", "median", "p99",   "spread",
-                                           "runs/s", "memory", "energy", "error", "over fused"};
+    static const char *const headings[] = {"row",    "source", "median", "p99",  "spread",
+                                           "runs/s", "memory", "energy", "error"};
     printf("%s on %s\n\n",
            counted(session->arena, weft_bundle_model_count(session->bundle), "model"), device);
     Table table = {session->arena, .alignment = "llrrrrrrrr"},
           remarks = {session->arena, .alignment = "ll"};
     for (int i = 0; i < COUNT_OF(headings); i++)
         table_cell(&table, "%s", headings[i]);
+    table_cell(&table, "over %s", outcomes->items[0].name);
     FOR_EACH (Outcome, outcome, *outcomes) {
         if (has_figures(outcome))
             add_cells(&table, outcome, outcomes->items);

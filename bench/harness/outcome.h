@@ -28,6 +28,7 @@ static inline bool has_figures(const Outcome *outcome) {
 // Interpolated between the nearest two. Sorts the values.
 double quantile(double *values, int count, double share);
 
-// The first outcome is `fused`, and a ratio is given only to a row of the same source.
+// The first outcome is `fused` or the only one, and a ratio is given only to a row of the same
+// source.
 void print_table(const Session *session, const char *device, const Outcomes *outcomes);
 void print_json(const Session *session, const char *device, const Outcomes *outcomes);

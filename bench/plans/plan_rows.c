@@ -247,7 +247,7 @@ static Status load_plans(const Workload *workload, unsigned plans, PlanBuild *bu
 static Status enter_all(const Workload *workload, unsigned plans, PlanBuild *builds) {
     PlanKind emitted = workload->summary->plan;
     TRY(enter_emitted(workload, &builds[emitted]));
-    plans = (plans | 1u << PLAN_FUSED) & ~(1u << emitted);
+    plans &= ~(1u << emitted);
     TRY(compile_plans(workload, plans, builds));
     TRY(load_plans(workload, plans, builds));
     return BENCH(workload->device, cuCtxSynchronize());

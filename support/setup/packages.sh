@@ -41,6 +41,7 @@ for group in "$@"; do
         need clang command -v clang
         need libclang-rt-dev sh -c 'ls "$(clang -print-resource-dir)"/lib/*/libclang_rt.fuzzer*'
         ;;
+    video) need ffmpeg command -v ffmpeg ;;
     kit) need patchelf command -v patchelf ;;
     java) need default-jre-headless sh -c 'java --version | grep -Eq "^[a-z]+ (1[7-9]|[2-9][0-9])"' ;;
     python) need python3-venv python3 -c 'import ensurepip, venv' ;;

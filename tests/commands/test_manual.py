@@ -1,18 +1,14 @@
 """What the manual shows is what the product does."""
 
 import json
-import os
 import re
 import shutil
 import subprocess
 
-import numpy as np
 import onnx
 import pytest
-from PIL import Image
 
-from models.light import miniatures
-from tests.harness import BUILD, ENVIRONMENT, PROGRAM, ROOT, assert_close, launch, oracle, weft
+from tests.harness import BUILD, ENVIRONMENT, ROOT, assert_close, launch, oracle, weft
 from tests.reference.harness import make_model, node, noise
 
 VIRTUAL = {"WEFT_VIRTUAL_LIBRARY": str(next(BUILD.glob("lib*/libweft_virtual.so")))}
@@ -42,24 +38,8 @@ def test_the_runtime_example_builds_and_runs(tiny_bundle, tmp_path):
     assert output == b"done\n"
 
 
-@pytest.mark.slow
-def test_the_tutorial(tmp_path):
-    """On small models with the names of the demo's."""
-    classifier = miniatures.classifier()
-    classifier.graph.node.pop()  # the softmax
-    classifier.graph.output[0].name = classifier.graph.node[-1].output[0] = "logits"
-    onnx.save(classifier, tmp_path / "classifier.onnx")
-    onnx.save(miniatures.segmenter(), tmp_path / "segmenter.onnx")
-    Image.radial_gradient("L").save(tmp_path / "picture.png")
-    (tmp_path / "app.c").write_text(blocks("tutorial.md", "c")[0])
-
-    env = ENVIRONMENT | VIRTUAL | {"PATH": f"{PROGRAM.parent}:{os.environ['PATH']}"}
-    said = shell("".join(blocks("tutorial.md", "sh")), tmp_path, env)
-    black = {"images": np.zeros((1, 3, 32, 32), "f4")}
-    expected = oracle(tmp_path / "classifier.onnx", black)["logits"][0]
-    score = float(re.search(r"class 0 scores (\S+)\n$", said)[1])
-    assert abs(score - expected[0]) < 1e-2 * abs(expected).max()
-    assert (tmp_path / "scores.npy").exists() and (tmp_path / "out/report.html").exists()
+def test_the_tutorial_shows_the_examples_manifest():
+    assert blocks("tutorial.md", "yaml") == [(ROOT / "examples/camera/camera.yaml").read_text()]
 
 
 @pytest.mark.slow

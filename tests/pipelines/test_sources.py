@@ -131,7 +131,8 @@ def test_a_frame_is_sampled_inside_the_first_layers_task(tmp_path):
     _, _, _, *rest = [line for line in lines.splitlines()[1:] if line.startswith(("sep", "step"))]
     group = [
         "step 0 frame 240x8x1 grouped",
-        "step 1 matmul 120x16x48 stack tile 48x16 width 5 specialized splits 1 kernel warps 4 blocks_per_sm 2",
+        "step 1 matmul 120x16x48 stack tile 48x16 width 5 specialized splits 1"
+        " kernel warps 4 blocks_per_sm 2",
     ]
     schedule.write_text(
         "\n".join(["weft-schedule 5", "separate grouped_streams early 1", *group, *rest])

@@ -7,6 +7,7 @@ import pytest
 from onnx import helper
 
 from models.light.encoder import Encoder, text_encoder
+from tests.harness import weft
 from tests.reference.harness import assert_outputs, make_model, node, noise, run, run_onnxruntime
 
 X, ROW = noise(2, 5, 8), noise(8)
@@ -92,3 +93,9 @@ def test_an_optimised_encoder_keeps_its_attention_and_norms(tmp_path):
     before, after = check(plain, inputs, tmp_path), check(optimised, inputs, tmp_path)
     for operator in "Softmax", "LayerNormalization", "Gemm", "MatMul":
         assert after.count(operator) == before.count(operator), operator
+    steps = []
+    for model in plain, optimised:
+        onnx.save(model, tmp_path / "m.onnx")
+        lowered = weft("compile", tmp_path / "m.onnx", "--precision=fp16", "--dump-after=lower")
+        steps.append(lowered.stdout.count("\nstep "))
+    assert steps[0] == steps[1] > 20
