@@ -33,7 +33,7 @@ const Command bench_command = {
             {.name = "--json", .help = "print JSON in place of the table"},
             {.name = "--rows",
              .value = "NAME,...",
-             .help = "only these rows, fused and the emitted plan"},
+             .help = "these, fused and the emitted plan; or just `emitted`"},
             {.name = "--no-peers", .help = "leave out the rows that need Python"},
             {.name = "--runs",
              .value = "N",
