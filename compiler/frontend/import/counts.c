@@ -7,6 +7,7 @@
 #include "support/core/text.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 static const char *count_name(const Importer *importer, int tensor) {
     Graph *graph = importer->graph;
@@ -20,10 +21,7 @@ static const char *count_name(const Importer *importer, int tensor) {
 static void report_count(Importer *importer, const char *subject, int tensor, int axis, int count) {
     Graph *graph = importer->graph;
     PUSH(importer->scratch, &importer->whole->lengths.counts, count);
-    graph_note(
-        graph,
-        "%s has room for %" PRId64
-        " rows; the added output %s says how many are real, there and in what is made from them",
+    graph_note(graph, "%s has room for %" PRId64 " rows; the added output %s says how many are real",
         subject, graph->tensors.items[tensor].shape.dims[axis],
         quoted(importer->scratch, graph->tensors.items[count].name));
 }
@@ -68,7 +66,7 @@ static Status add_selection(Importer *importer, Site *site, int mask) {
                      result, axis, count);
     int scalar = build_reshape(site->b, count, (Shape){0});
     dynamic_for(&importer->whole->lengths, result)->length =
-        (Length){true, axis, scalar, .is_reported = suppresses};
+        (Length){true, axis, scalar};
     return OK;
 }
 
@@ -146,15 +144,14 @@ Status add_node_with_lengths(Importer *importer, const Onnx__NodeProto *stored, 
 
 Status add_count_outputs(Importer *importer) {
     Graph *graph = importer->graph;
-    Ints told = {0};
     FOR_EACH (const int, output, graph->outputs) {
         Length length = dynamic_of(&importer->whole->lengths, *output).length;
-        FOR_EACH (const int, count, told)
-            length.is_reported |= *count == length.count;
-        if (!length.is_open || length.is_reported)
-            continue;
-        PUSH(importer->scratch, &told, length.count);
         Node like = {.name = count_name(importer, *output)};
+        bool has_count = false;
+        FOR_EACH (const int, count, importer->whole->lengths.counts)
+            has_count |= !strcmp(graph->tensors.items[*count].name, like.name);
+        if (!length.is_open || has_count)
+            continue;
         Builder builder = builder_for(graph, &like, importer->scratch);
         int count = build_reshape(&builder, length.count, (Shape){1, {1}});
         TRY(builder_finish(&builder, OK));

@@ -9,7 +9,6 @@ typedef struct {
     bool is_open;
     int axis;
     int count;        // an int64 scalar
-    bool is_reported; // an output of the model tells it, though perhaps beyond the room
 } Length;
 
 // Of a tensor that is computed from lengths, such as a shape: two constants between which each of

@@ -276,8 +276,7 @@ static bool follow_slice(Site *site) {
         end = APPLY("Where", APPLY("Less", end, zero), APPLY("Add", end, rows),
                     APPLY("Min", end, rows));
         site->result = (Length){
-            true, (int)axis, APPLY("Max", APPLY("Sub", end, build_whole(b, start)), zero),
-            .is_reported = length.is_reported && !start && i != ends->open && ends->highs[i] > 0};
+            true, (int)axis, APPLY("Max", APPLY("Sub", end, build_whole(b, start)), zero)};
         if (i == ends->open && ends->lows[i] < 0)
             ends->highs[i] = INT32_MAX;
     }
