@@ -9,17 +9,19 @@ from functools import partial
 from pathlib import Path
 
 from bench.calibration import matmuls, steps, twins
-from bench.calibration.driver import library_of
+from bench.calibration.driver import description_file, library_of
 from bench.calibration.rows import Row, digest, read_problems
 
 
-def simulate_or_recall(build: Path, cache: Path, rows: list[Row]) -> list[matmuls.Result]:
+def simulate_or_recall(
+    build: Path, card: matmuls.Card, cache: Path, rows: list[Row]
+) -> list[matmuls.Result]:
     """Results are kept for as long as the library and the method stay the same."""
-    files = [library_of(build), Path(matmuls.__file__)]
+    files = [library_of(build), Path(matmuls.__file__), description_file(card.gpu)]
     path = cache / digest(rows, *(hashlib.sha256(f.read_bytes()).hexdigest() for f in files))
     if path.exists():
         return list(pickle.loads(path.read_bytes()))
-    results = matmuls.simulate_problem(build, rows, cache)
+    results = matmuls.simulate_problem(build, card, rows, cache)
     path.write_bytes(pickle.dumps(results))
     return results
 
@@ -33,7 +35,7 @@ def summary(problems: list[list[matmuls.Result]]) -> str:
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m bench.calibration", description=__doc__)
-    parser.add_argument("table", type=Path, help="gemm-tiles-a100.csv.gz")
+    parser.add_argument("table", type=Path, help="gemm-tiles-a100.csv.gz, or the H100's")
     parser.add_argument("--build", type=Path, default=Path("build/release"))
     parser.add_argument("--cache", type=Path, default=Path("build/calibration"))
     parser.add_argument("--problems", type=int, default=16, help="how many, in a fixed order")
@@ -52,7 +54,8 @@ def main() -> None:
     chosen = read_problems(arguments.table, held_out=not arguments.fit)[: arguments.problems]
     problems = []
     with ProcessPoolExecutor() as pool:
-        simulate = partial(simulate_or_recall, arguments.build, arguments.cache)
+        card = matmuls.card_of(arguments.table)
+        simulate = partial(simulate_or_recall, arguments.build, card, arguments.cache)
         for results in pool.map(simulate, chosen):
             problems.append(results)
             spread = f"spread {matmuls.spread(results):.1f}"

@@ -61,9 +61,9 @@ def matmul(
 
 
 def compile_matmul(
-    dtype: str, constants: dict[str, int], stages: int, warps: int
+    dtype: str, constants: dict[str, int], stages: int, warps: int, architecture: int
 ) -> tuple[str, bytes, int]:
-    """The PTX, the cubin and the bytes of dynamic shared memory, for the A100."""
+    """The PTX, the cubin and the bytes of dynamic shared memory."""
     m, n, k = (constants[name] for name in "mnk")
     constants = constants | {
         "a_is_dense": (constants["a_stride_m"], constants["a_stride_k"]) in [(1, m), (k, 1)],
@@ -76,5 +76,5 @@ def compile_matmul(
         attrs={(i,): [["tt.divisibility", 16]] for i in range(3)},
     )
     options = {"num_stages": stages, "num_warps": warps}
-    compiled = triton.compile(source, target=GPUTarget("cuda", 80, 32), options=options)
+    compiled = triton.compile(source, target=GPUTarget("cuda", architecture, 32), options=options)
     return compiled.asm["ptx"], compiled.asm["cubin"], compiled.metadata.shared

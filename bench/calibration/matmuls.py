@@ -1,4 +1,4 @@
-"""Times the measured matrix products on the virtual A100, and scores the result."""
+"""Times the measured matrix products on the virtual GPU, and scores the result."""
 
 import math
 from dataclasses import dataclass
@@ -10,9 +10,24 @@ import numpy as np
 from bench.calibration.driver import Device, Handle, constant, fatbin, open_device
 from bench.calibration.rows import Row, compile_row
 
-# The one constant fitted outside the model: what the measurement's events add to every time.
-TIMER_FLOOR_US = 4.1
-FLUSH_BYTES = 41 << 20  # more than L2
+
+@dataclass(frozen=True)
+class Card:
+    """The GPU of a table of measurements."""
+
+    gpu: str
+    # The one constant fitted outside the model: what the measurement's events add to every time.
+    timer_floor_us: float
+
+
+CARDS = {
+    "a100": Card("a100", 4.1),
+    "h100": Card(str(Path(__file__).with_name("h100-hbm2e.yaml")), 0),
+}
+
+
+def card_of(table: Path) -> Card:
+    return CARDS["h100" if "h100" in table.name else "a100"]
 
 
 @dataclass(frozen=True)
@@ -25,12 +40,19 @@ class Result:
         return self.simulated_us / self.row.measured_us - 1
 
 
-def simulate_row(device: Device, row: Row, cache: Path, buffers: list[Handle]) -> Result:
+def flush_bytes(card: Card) -> int:
+    return int(constant(card.gpu, "l2_mib") + 1) << 20
+
+
+def simulate_row(
+    device: Device, card: Card, row: Row, cache: Path, buffers: list[Handle]
+) -> Result:
     """As it was measured: one launch between two events, after a fill has emptied L2, and after
     earlier launches have left the code on the SMs."""
     problem, tiling = row.problem, row.tiling
-    ptx, cubin, shared_bytes = compile_row(row, cache)
-    module = device.create("cuModuleLoadData", fatbin(ptx, cubin, 80))
+    architecture = int(constant(card.gpu, "architecture"))
+    ptx, cubin, shared_bytes = compile_row(row, architecture, cache)
+    module = device.create("cuModuleLoadData", fatbin(ptx, cubin, architecture))
     kernel = device.kernel(module, "matmul", shared_bytes)
     blocks = math.ceil(problem.m / tiling.block_m) * math.ceil(problem.n / tiling.block_n)
     flush, *matrices = buffers
@@ -39,24 +61,24 @@ def simulate_row(device: Device, row: Row, cache: Path, buffers: list[Handle]) -
         device.launch(kernel, count, 32 * tiling.warps, [*matrices, 0, 0], shared_bytes)
 
     def prepare() -> None:
-        launch(min(blocks, int(constant("a100", "sm_count"))))
-        device.clear(flush, FLUSH_BYTES)
+        launch(min(blocks, int(constant(card.gpu, "sm_count"))))
+        device.clear(flush, flush_bytes(card))
 
     time_us = device.time_us(launch, before=prepare)
     device.call("cuModuleUnload", module)
-    return Result(row, time_us + TIMER_FLOOR_US)
+    return Result(row, time_us + card.timer_floor_us)
 
 
-def simulate_problem(build: Path, rows: list[Row], cache: Path) -> list[Result]:
+def simulate_problem(build: Path, card: Card, rows: list[Row], cache: Path) -> list[Result]:
     p = rows[0].problem
     elements = [
         (p.m - 1) * p.a_stride_m + (p.k - 1) * p.a_stride_k + 1,
         (p.k - 1) * p.b_stride_k + (p.n - 1) * p.b_stride_n + 1,
         p.m * p.n,
     ]
-    with open_device(build, "a100") as device:
-        buffers = [device.zeros(size) for size in [FLUSH_BYTES, *(2 * n for n in elements)]]
-        return [simulate_row(device, row, cache, buffers) for row in rows]
+    with open_device(build, card.gpu) as device:
+        buffers = [device.zeros(size) for size in [flush_bytes(card), *(2 * n for n in elements)]]
+        return [simulate_row(device, card, row, cache, buffers) for row in rows]
 
 
 def ranks(values: list[float]) -> list[float]:

@@ -65,9 +65,11 @@ def read_problems(table: Path, held_out: bool) -> list[list[Row]]:
     return [problems[p] for p in sorted(problems, key=lambda p: digest(*astuple(p)))]
 
 
-def compile_row(row: Row, cache: Path) -> tuple[str, bytes, int]:
+def compile_row(row: Row, architecture: int, cache: Path) -> tuple[str, bytes, int]:
     """The PTX, the cubin and the bytes of dynamic shared memory."""
-    path = cache / digest(astuple(row.problem), astuple(row.tiling), version("triton"))
+    path = cache / digest(
+        astuple(row.problem), astuple(row.tiling), architecture, version("triton")
+    )
     if not path.exists():
         from bench.calibration.matmul_kernel import compile_matmul  # Triton is slow to load
 
@@ -75,7 +77,8 @@ def compile_row(row: Row, cache: Path) -> tuple[str, bytes, int]:
         dtype, stages, warps = (constants.pop(name) for name in ["dtype", "stages", "warps"])
         cache.mkdir(parents=True, exist_ok=True)
         partial = path.with_suffix(".partial")
-        partial.write_bytes(pickle.dumps(compile_matmul(dtype, constants, stages, warps)))
+        compiled = compile_matmul(dtype, constants, stages, warps, architecture)
+        partial.write_bytes(pickle.dumps(compiled))
         partial.replace(path)
     ptx, cubin, shared_bytes = pickle.loads(path.read_bytes())
     return ptx, cubin, shared_bytes

@@ -19,7 +19,7 @@ typedef struct {
 
 static bool is_ordered(const Visit *visit, const Record *earlier) {
     const Place *place = visit->place;
-    Agent agent = visit->record.agent;
+    Agent agent = agent_of(place->warp, place->lane);
     if (earlier->agent == agent || (earlier->time < place->warp->block->checks->barrier_time &&
                                     whole_block(earlier->agent) == whole_block(agent)))
         return true;
@@ -33,22 +33,53 @@ static bool are_morally_strong(const Record *a, const Record *b) {
     return a->strength >= needed && b->strength >= needed;
 }
 
+static const Instruction *instruction_of(const Visit *visit, const Record *record) {
+    return &visit->place->warp->launch->plan.program->code.items[record->instruction];
+}
+
+// An asynchronous unit that is no thread's own has -1.
+static int thread_of_record(const Visit *visit, const Record *record) {
+    int thread = (int)(record->agent - whole_block(record->agent)) - 1;
+    return thread < visit->place->warp->launch->threads_per_block ? thread : -1;
+}
+
 static bool report(const Visit *visit, const char *finding, const Record *earlier) {
-    static const char *const nouns[] = {"read", "write", "cp.async"};
+    static const char *const nouns[] = {"read", "write", "asynchronous write", "asynchronous read"};
     const Place *place = visit->place;
-    const Launch *launch = place->warp->launch;
-    Description other = describe_thread(launch, earlier->agent >> AGENT_THREAD_BITS,
-                                        (int)(earlier->agent - whole_block(earlier->agent)) - 1,
-                                        &launch->plan.program->code.items[earlier->instruction]);
+    Description other =
+        describe_thread(place->warp->launch, earlier->agent >> AGENT_THREAD_BITS,
+                        thread_of_record(visit, earlier), instruction_of(visit, earlier));
     fault(place->warp, place->at, place->lane, CUDA_ERROR_LAUNCH_FAILED,
-          "%s: a %s of %d bytes at %s address 0x%" PRIx64 " follows the %s by %s", finding,
-          nouns[visit->record.kind], place->bytes, space_names[place->space], place->address,
-          nouns[earlier->kind], other.text);
+          "%s: %s %s of %d bytes at %s address 0x%" PRIx64 " follows the %s by %s", finding,
+          visit->record.kind < ACCESS_IN_FLIGHT ? "a" : "an", nouns[visit->record.kind],
+          place->bytes, space_names[place->space], place->address, nouns[earlier->kind],
+          other.text);
     return false;
 }
 
 static const char *const race = "race, with nothing to order the two";
-static const char *const too_early = "use of a cp.async target before its wait";
+
+static bool report_too_early(const Visit *visit, const Record *earlier) {
+    Op op = instruction_of(visit, earlier)->op;
+    return report(visit,
+                  op == OP_CP_ASYNC ? "use of a cp.async target before its wait"
+                  : op == OP_WGMMA  ? "reuse of a wgmma operand before its wait"
+                  : earlier->kind == ACCESS_IN_FLIGHT
+                      ? "use of a bulk copy's target before its wait"
+                      : "reuse of a bulk copy's source before its wait",
+                  earlier);
+}
+
+// The writer may fence before the two meet, or the reader after.
+static bool lacks_proxy_fence(const Visit *visit, const Record *write) {
+    const Place *place = visit->place;
+    if (instruction_of(visit, write)->op == OP_BULK_COPY)
+        return false;
+    const ThreadOrder *writer =
+        &place->warp->block->checks->threads[thread_of_record(visit, write)];
+    return writer->proxy_fenced_at <= write->time &&
+           order_of(place->warp, place->lane)->proxy_fenced_at <= write->time;
+}
 
 static inline void push_record(Checker *checker, Cell *cell, Record record) {
     if (cell->count == cell->capacity) {
@@ -109,11 +140,15 @@ INLINE bool judge_read(const Visit *visit) {
                             whole_block(earlier->agent) == whole_block(read->agent));
             if (follows && read->strength <= earlier->strength)
                 earlier->bytes &= (uint16_t)~read->bytes;
+        } else if (earlier->kind == ACCESS_READ_IN_FLIGHT) {
+            continue;
         } else if (earlier->kind == ACCESS_IN_FLIGHT) {
-            return report(visit, too_early, earlier);
+            return report_too_early(visit, earlier);
         } else if (visit->place->at->flags & FLAG_NON_COHERENT) {
             return report(visit, "stale non-coherent read, of what this launch wrote", earlier);
         } else if (is_ordered(visit, earlier)) {
+            if (read->kind == ACCESS_READ_IN_FLIGHT && lacks_proxy_fence(visit, earlier))
+                return report(visit, "no fence.proxy.async lies between the two", earlier);
             ordered_bytes |= earlier->strength == WEAK ? earlier->bytes : 0;
         } else if (!are_morally_strong(read, earlier)) {
             if (earlier->strength != WEAK)
@@ -143,8 +178,8 @@ static bool judge_write(const Visit *visit) {
          earlier++) {
         if (!(earlier->bytes & write->bytes))
             continue;
-        if (earlier->kind == ACCESS_IN_FLIGHT)
-            return report(visit, too_early, earlier);
+        if (earlier->kind >= ACCESS_IN_FLIGHT)
+            return report_too_early(visit, earlier);
         if (is_ordered(visit, earlier)) {
             // What a strong write would excuse, or a repeated one vouch for, stays on record.
             if (earlier->strength >= write->strength &&
@@ -255,6 +290,20 @@ bool check_update(const Place *place) {
     bool well = check(place, ACCESS_WRITE, place->at->mode != MODE_EXCH, NULL);
     ordering_write(place, true);
     return well;
+}
+
+bool check_in_flight(const Place *place, AccessKind kind, Agent agent) {
+    Visit visit = start_visit(place, kind, 0);
+    visit.record.agent = agent;
+    bool reads = kind == ACCESS_READ_IN_FLIGHT;
+    if (place->warp->launch->plan.checks & CHECK_RACES) {
+        if (!(reads ? judge_read(&visit) : judge_write(&visit)))
+            return false;
+        remember(&visit);
+    }
+    if (!reads && visit.written)
+        *visit.written |= visit.record.bytes;
+    return is_initialised(&visit);
 }
 
 bool check_copy_issued(const Place *target) {

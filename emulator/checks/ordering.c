@@ -9,6 +9,7 @@ static void forget(ThreadOrder *thread) {
         clock_assign(&thread->fenced[reach], NULL);
         thread->fenced_at[reach] = 0;
     }
+    thread->proxy_fenced_at = thread->bulk_groups = 0;
 }
 
 void checks_start_launch(Launch *launch, Arena *arena) {
@@ -51,6 +52,7 @@ void checks_start_block(Block *block) {
         forget(&block->checks->threads[i]);
     for (size_t i = 0; i < granules; i++)
         block->checks->cells[i].count = block->checks->written[i] = 0;
+    asynchrony_start_block(block);
 }
 
 static Reach reach_of(const Instruction *at) {
@@ -65,6 +67,27 @@ static Reach reach_of_access(const Place *place) {
 static uint64_t release_key(const Place *place, Reach reach) {
     uint64_t block = reach == WITHIN_BLOCK ? place->warp->block->index + 1 : 0;
     return place->address + block * 0x9e3779b97f4a7c15;
+}
+
+Clock **ordering_released_in_block(const Place *place) {
+    Checker *checker = place->warp->launch->checker;
+    return (Clock **)map_slot(&checker->released, checker->arena, release_key(place, WITHIN_BLOCK));
+}
+
+// Most lanes share one clock, and go on sharing it.
+void ordering_learn(Warp *warp, LaneMask mask, Clock *learnt) {
+    Clock *before = NULL, *after = NULL;
+    FOR_LANES (lane, mask) {
+        Clock **known = &order_of(warp, lane)->known;
+        if (!after || *known != before) {
+            clock_assign(&before, *known);
+            clock_join(known, learnt);
+            after = *known;
+        } else {
+            clock_assign(known, after);
+        }
+    }
+    clock_assign(&before, NULL);
 }
 
 void ordering_read(const Place *place) {

@@ -168,3 +168,15 @@ HANDLER(run_warp_sync) {
             *path = (Path){path->at + 1, path->lanes, PATH_READY};
     return present == mask ? at + 1 : warp_suspend(warp, at, mask, at + 1, PATH_READY);
 }
+
+HANDLER(run_elect) {
+    const Instruction *elsewhere = gather(warp, at, mask, mask);
+    if (elsewhere)
+        return elsewhere;
+    FOR_LANES (lane, mask) {
+        uint64_t leader = (uint64_t)first_lane(members_of(warp, at, lane));
+        write_lane(warp, at->operands[0], lane, leader);
+        write_lane(warp, at->operands[at->result_count - 1], lane, lane == leader);
+    }
+    return at + 1;
+}

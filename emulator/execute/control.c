@@ -92,6 +92,8 @@ static uint64_t special_value(Warp *warp, Special special, uint64_t lane) {
     case SPECIAL_LANEMASK_GE: return ~(own - 1);
     case SPECIAL_DYNAMIC_SMEM_SIZE: return plan->dynamic_shared_bytes;
     case SPECIAL_TOTAL_SMEM_SIZE: return warp->launch->shared_bytes;
+    case SPECIAL_PLACE_IN_CLUSTER: return 0;
+    case SPECIAL_CLUSTER_SIZE: return 1;
     default: return warp->block->clock; // only ever rises; it measures nothing
     }
 }

@@ -53,6 +53,10 @@ static HANDLER(run_conversion) {
     return each_lane_rounding(warp, at, mask, evaluate_conversion);
 }
 
+static HANDLER(run_packing) {
+    return each_lane(warp, at, mask, evaluate_packing);
+}
+
 static HANDLER(run_nothing) {
     return at + 1;
 }
@@ -73,6 +77,7 @@ static Handler *const handler_of_op[] = {
     [OP_SET] = run_comparison,
     [OP_SETP] = run_comparison,
     [OP_CVT] = run_conversion,
+    [OP_CVT_PACK] = run_packing,
     [OP_READ_SPECIAL] = run_read_special,
     [OP_LD] = run_load,
     [OP_ST] = run_store,
@@ -100,6 +105,19 @@ static Handler *const handler_of_op[] = {
     [OP_EXIT] = run_exit,
     [OP_TRAP] = run_trap,
     [OP_BARRIER] = run_barrier,
+    [OP_ELECT] = run_elect,
+    [OP_MBARRIER_INIT] = run_mbarrier_init,
+    [OP_MBARRIER_ARRIVE] = run_mbarrier_arrive,
+    [OP_MBARRIER_WAIT] = run_mbarrier_wait,
+    [OP_PROXY_FENCE] = run_proxy_fence,
+    [OP_BULK_COPY] = run_bulk_copy,
+    [OP_BULK_COMMIT] = run_bulk_commit,
+    [OP_BULK_WAIT] = run_bulk_wait,
+    [OP_WGMMA_FENCE] = run_wgmma_fence,
+    [OP_WGMMA] = run_wgmma,
+    [OP_WGMMA_COMMIT] = run_wgmma_commit,
+    [OP_WGMMA_WAIT] = run_wgmma_wait,
+    [OP_MAP_ADDRESS] = run_map_address,
     [OP_PREFETCH] = run_nothing,
     [OP_SLEEP] = run_nothing,
     [OP_SIGNAL_DEPENDENTS] = run_nothing,

@@ -7,15 +7,20 @@
 // One lane's results from its sources. Sources come raw, as their registers hold them.
 typedef void Evaluate(const Instruction *at, const uint64_t *sources, uint64_t *out_results);
 Evaluate evaluate_integer, evaluate_bits, evaluate_move, evaluate_float, evaluate_comparison,
-    evaluate_conversion;
+    evaluate_conversion, evaluate_packing;
 
 // access.c, atomics.c, async_copy.c
 Handler run_load, run_store, run_atomic, run_fence, run_await_kernel, run_copy_local,
     run_matrix_transfer;
 Handler run_async_copy, run_async_commit, run_async_wait;
 
+// hopper/
+Handler run_mbarrier_init, run_mbarrier_arrive, run_mbarrier_wait, run_proxy_fence, run_map_address;
+Handler run_bulk_copy, run_bulk_commit, run_bulk_wait;
+Handler run_wgmma_fence, run_wgmma, run_wgmma_commit, run_wgmma_wait;
+
 // collective.c, mma.c
-Handler run_shuffle, run_vote, run_match, run_reduce, run_active_mask, run_move_matrix,
+Handler run_shuffle, run_vote, run_match, run_reduce, run_active_mask, run_move_matrix, run_elect,
     run_warp_sync, run_mma;
 
 // control.c, barrier.c

@@ -199,3 +199,15 @@ void evaluate_move(const Instruction *at, const uint64_t *in, uint64_t *out) {
     default: *out = in[0];
     }
 }
+
+// cvt.pack.sat: the first two sources, clamped, are shifted in below the third.
+void evaluate_packing(const Instruction *at, const uint64_t *sources, uint64_t *out_results) {
+    int bits = (int)min_i64(type_bits(at->type), 16);
+    int64_t span = (int64_t)1 << bits, least = type_is_signed(at->type) ? -span / 2 : 0;
+    uint64_t packed = source_count(at) > 2 ? sources[2] : 0;
+    for (int i = 0; i < 2; i++) {
+        int64_t clamped = min_i64(max_i64((int32_t)sources[i], least), least + span - 1);
+        packed = packed << bits | (uint64_t)(clamped & (span - 1));
+    }
+    out_results[0] = packed;
+}

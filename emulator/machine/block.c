@@ -80,11 +80,18 @@ void block_start(Block *block) {
         int lanes = launch->threads_per_block - i * LANES;
         warp->alive = lanes >= LANES ? ALL_LANES : (1u << lanes) - 1;
         warp->copy_count = warp->path_count = warp->poll_count = warp->patience = 0;
+        warp->product_groups = warp->has_wgmma_fence = warp->has_products_in_flight = 0;
+        warp->failed_wait = NULL;
         memset(warp->arrived, 0, sizeof warp->arrived);
         warp_add_path(warp, &program->code.items[program->entry], warp->alive, PATH_READY);
     }
     if (launch->checker)
         checks_start_block(block);
+}
+
+void block_wake(Block *block, PathState state) {
+    for (int i = 0; i < block->launch->warps_per_block; i++)
+        warp_wake(&block->warps[i], state);
 }
 
 void block_report_stuck(const Block *block) {

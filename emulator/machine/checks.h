@@ -22,3 +22,18 @@ void checks_await_kernel(Warp *warp, LaneMask mask);
 // What the `arrived` lanes of each warp have done or seen comes before all that the `waiting` do.
 void checks_synchronise(Block *block, const LaneMask arrived[MAX_WARPS],
                         const LaneMask waiting[MAX_WARPS]);
+
+// The asynchronous proxy. What one of its units touches in shared memory is in flight until a wait
+// covers it: that of the warpgroup, of the thread that stores, or at the mbarrier of a load.
+bool check_product_read(const Place *place);
+bool check_bulk_read(const Place *place);
+bool check_bulk_write(const Place *place, const Place *mbarrier, bool parity);
+void checks_proxy_fence(Warp *warp, LaneMask mask);
+void checks_product_issued(Warp *warp, const Instruction *at);
+void checks_products_awaited(Warp *warp, uint32_t groups); // the first so many
+void checks_bulk_commit(Warp *warp, LaneMask mask);
+void checks_bulk_awaited(Warp *warp, LaneMask mask, uint32_t may_be_pending);
+void checks_phase_awaited(const Place *mbarrier, LaneMask mask, bool parity);
+
+// Before each instruction of a warp that has products in flight.
+bool check_registers(Warp *warp, const Instruction *at, LaneMask mask);

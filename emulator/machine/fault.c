@@ -41,8 +41,10 @@ Description describe_thread(const Launch *launch, uint64_t block, int thread,
     split_index(block, launch->plan.grid, b);
     split_index((uint64_t)thread, launch->plan.block, t);
     Description description = {""};
-    append(&description, "block (%u,%u,%u) thread (%u,%u,%u), `%.100s` at PTX line %d", b[0], b[1],
-           b[2], t[0], t[1], t[2], origin->spelling, origin->position.ptx_line);
+    append(&description, "block (%u,%u,%u)", b[0], b[1], b[2]);
+    if (thread >= 0)
+        append(&description, " thread (%u,%u,%u)", t[0], t[1], t[2]);
+    append(&description, ", `%.100s` at PTX line %d", origin->spelling, origin->position.ptx_line);
     append_source(&description, program, "", origin->position.source);
     append_source(&description, program, "inlined at ", origin->position.inlined_at);
     return description;

@@ -8,7 +8,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-enum { MAX_WARPS = 32, BARRIERS = 16, REMEMBERED_POLLS = 8 };
+enum { MAX_WARPS = 32, WARPGROUP = 4, BARRIERS = 16, REMEMBERED_POLLS = 8 };
 
 // For hot code that must be specialised for its constant arguments.
 #define INLINE static inline __attribute__((always_inline))
@@ -32,7 +32,8 @@ typedef enum {
     PATH_READY,
     PATH_GATHERING, // at a .sync instruction that other lanes have yet to reach
     PATH_AT_BARRIER,
-    PATH_PARKED, // spinning on memory; `at` follows the poll
+    PATH_AWAITING, // an mbarrier's phase, or the rest of its warpgroup; `at` is tried again
+    PATH_PARKED,   // spinning on memory; `at` follows the poll
 } PathState;
 
 // Lanes that stand at the same instruction.
@@ -80,6 +81,11 @@ struct Warp {
     Path paths[LANES];
     uint32_t committed_groups[LANES];
     LaneMask arrived[BARRIERS];
+
+    uint32_t product_groups; // of wgmma, that it has committed
+    bool has_wgmma_fence;
+    bool has_products_in_flight;    // kept only in a checked launch
+    const Instruction *failed_wait; // its latest look at an mbarrier, if that was in vain
 
     int patience; // polls that may repeat before the warp parks again
     int poll_count, oldest_poll;
@@ -148,6 +154,12 @@ static inline int thread_of(const Warp *warp, uint64_t lane) {
     return warp->index * LANES + (int)lane;
 }
 
+// How many of the warp's groups a wgmma.wait_group is for.
+static inline uint32_t wgmma_groups_awaited(const Warp *warp, const Instruction *at) {
+    return (uint32_t)max_i64(0,
+                             warp->product_groups - (int64_t)read_lane(warp, at->operands[0], 0));
+}
+
 // scheduler.c
 void launch_prepare(const LaunchPlan *plan, Fault *fault, Launch *out_launch);
 
@@ -180,6 +192,7 @@ void block_unmake(Block *block);
 
 void block_start(Block *block); // as the block numbered `index`
 BlockOutcome block_run(Block *block);
+void block_wake(Block *block, PathState state);
 void block_report_stuck(const Block *block); // when no path is ready and none is polling
 
 // polls.c

@@ -63,6 +63,11 @@ static bool refuse(const Place *place, Request request, const Allocation *region
 bool locate(Warp *warp, const Instruction *at, uint64_t lane, Request request, Place *out_place) {
     uint64_t address = read_lane(warp, sources_of(at)[request.position], lane) +
                        at->displacements[request.position];
+    return locate_address(warp, at, lane, address, request, out_place);
+}
+
+bool locate_address(Warp *warp, const Instruction *at, uint64_t lane, uint64_t address,
+                    Request request, Place *out_place) {
     *out_place = (Place){at, warp, lane, request.space, address, request.bytes, NULL, NULL};
     resolve_space(out_place);
     Allocation region = find_region(out_place);

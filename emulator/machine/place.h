@@ -24,6 +24,8 @@ typedef struct {
 
 // False after a fault.
 bool locate(Warp *warp, const Instruction *at, uint64_t lane, Request request, Place *out_place);
+bool locate_address(Warp *warp, const Instruction *at, uint64_t lane, uint64_t address,
+                    Request request, Place *out_place);
 
 void place_read(const Place *place, void *out_bytes);
 void place_write(const Place *place, const void *bytes);

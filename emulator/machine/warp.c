@@ -1,5 +1,5 @@
 // Runs a warp's paths, lowest rank first, and merges those that meet.
-#include "emulator/machine/machine.h"
+#include "emulator/machine/checks.h"
 
 const Instruction path_ends = {.rank = UINT32_MAX};
 
@@ -66,6 +66,9 @@ bool warp_run(Warp *warp) {
         const LaneMask active = warp->active;
         while (at->rank < rank_limit) {
             LaneMask guard = *(const LaneMask *)operand_data(warp, at->guard) ^ at->guard_flip;
+            if (warp->has_products_in_flight && active & guard &&
+                !check_registers(warp, at, active & guard))
+                return true;
             at = active & guard ? at->run(warp, at, active & guard) : at + 1;
         }
         if (at != &path_ends)

@@ -38,6 +38,12 @@ typedef struct {
 void decode_function(Builder *builder, const Function *function);
 void emit(Builder *builder, Instruction instruction);
 PRINTF_LIKE(2) void reject(Builder *builder, const char *format, ...);
+bool has_terms(Builder *builder, int least, int most);
+void decode_signature(Builder *builder, Instruction *instruction, const char *signature);
+
+// hopper.c
+void decode_bulk_copy(Builder *builder, Instruction *instruction);
+void emit_wgmma(Builder *builder, Instruction instruction);
 
 // operands.c
 Operand constant_operand(Builder *builder, Bank kind, uint64_t value);
@@ -50,6 +56,8 @@ void add_term(Builder *builder, Instruction *instruction, const Term *term, Type
 void add_vector(Builder *builder, Instruction *instruction, const Term *term, Type type, int count,
                 bool is_result);
 void add_address(Builder *builder, Instruction *instruction, const Term *term, int position);
+// With its displacement added in, for an instruction that has more addresses than displacements.
+void add_whole_address(Builder *builder, Instruction *instruction, const Term *term);
 
 // flow.c: the basic blocks of the function whose code starts at `first`; ranks its instructions.
 typedef struct {

@@ -23,7 +23,7 @@ void emit(Builder *builder, Instruction instruction) {
     PUSH(builder->scratch, &builder->program->origins, origin);
 }
 
-static bool has_terms(Builder *builder, int least, int most) {
+bool has_terms(Builder *builder, int least, int most) {
     if (builder->statement->term_count < least || builder->statement->term_count > most)
         reject(builder, "it has the wrong number of operands");
     return !builder->problem;
@@ -49,7 +49,7 @@ static void decode_letter(Builder *builder, Instruction *instruction, char lette
     add_term(builder, instruction, term, type, is_result);
 }
 
-static void decode_signature(Builder *builder, Instruction *instruction, const char *signature) {
+void decode_signature(Builder *builder, Instruction *instruction, const char *signature) {
     const Term *terms = builder->statement->terms;
     int taken = 0, count = builder->statement->term_count;
     bool optional = false;
@@ -114,17 +114,13 @@ static void decode_async_copy(Builder *builder, Instruction *instruction) {
 }
 
 // `count` becomes the number of B registers; A has twice as many.
-static bool is_byte(Type type) {
-    return type == TYPE_S8 || type == TYPE_U8;
-}
-
 static void decode_mma(Builder *builder, Instruction *instruction) {
     const Type *types = builder->opcode->types;
     Type sum = types[0], factor = types[1];
     int depth = builder->opcode->mma_depth * type_bits(factor) / 128;
     bool halves = factor == TYPE_F16 && (sum == TYPE_F32 || sum == TYPE_F16);
     bool floats = (factor == TYPE_BF16 || factor == TYPE_TF32) && sum == TYPE_F32;
-    bool bytes = is_byte(factor) && is_byte(types[2]) && sum == TYPE_S32;
+    bool bytes = type_is_byte(factor) && type_is_byte(types[2]) && sum == TYPE_S32;
     bool has_8_rows = instruction->mma.has_8_rows;
     if (!(bytes || ((halves || floats) && types[2] == factor && !has_8_rows)) || types[3] != sum ||
         depth < 1 || depth > 2 || !strstr(builder->opcode->spelling, ".row.col"))
@@ -237,6 +233,11 @@ static void decode_operands(Builder *builder, Instruction *instruction) {
     case OP_CP_ASYNC: decode_async_copy(builder, instruction); break;
     case OP_MMA: decode_mma(builder, instruction); break;
     case OP_BARRIER: decode_barrier(builder, instruction); break;
+    case OP_BULK_COPY: decode_bulk_copy(builder, instruction); break;
+    case OP_MBARRIER_WAIT:
+        decode_signature(builder, instruction,
+                         instruction->flags & FLAG_BY_PARITY ? "Pau?x" : "Pat?x");
+        break;
     case OP_BRX: decode_indexed_branch(builder, instruction); break;
     case OP_BRA:
         if (has_terms(builder, 1, 1))
@@ -286,6 +287,13 @@ static void decode_statement(Builder *builder, const Statement *statement) {
     }
     if (builder->opcode->problem)
         builder->problem = builder->opcode->problem;
+    if (instruction.flags & FLAG_ONLY_SM_90A &&
+        (builder->syntax->architecture != 90 || builder->syntax->target_suffix != 'a'))
+        reject(builder, "it needs sm_90a");
+    if (!builder->problem && instruction.op == OP_WGMMA) {
+        emit_wgmma(builder, instruction);
+        return;
+    }
     if (!builder->problem && instruction.op == OP_CALL) {
         emit_call(builder, instruction);
         return;

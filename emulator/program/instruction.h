@@ -58,14 +58,20 @@ typedef enum __attribute__((packed)) {
     OP_AND, OP_OR, OP_XOR, OP_NOT, OP_CNOT, OP_LOP3, OP_SHL, OP_SHR, OP_SHF,
     OP_POPC, OP_CLZ, OP_BFIND, OP_BREV, OP_BFE, OP_BFI, OP_BMSK, OP_SZEXT, OP_PRMT,
     OP_MOV, OP_PACK, OP_UNPACK, OP_SELP, OP_SLCT, OP_CVTA, OP_ISSPACEP,
-    OP_SET, OP_SETP, OP_CVT, OP_READ_SPECIAL,
+    OP_SET, OP_SETP, OP_CVT, OP_CVT_PACK, OP_READ_SPECIAL,
     // Memory.
     OP_LD, OP_ST, OP_ATOM, OP_RED, OP_FENCE, OP_COPY_LOCAL, OP_LDMATRIX, OP_STMATRIX,
     OP_CP_ASYNC, OP_CP_COMMIT, OP_CP_WAIT, OP_PREFETCH,
     // Across the warp.
-    OP_SHFL, OP_VOTE, OP_MATCH, OP_REDUX, OP_ACTIVEMASK, OP_MOVMATRIX, OP_MMA, OP_WARP_SYNC,
+    OP_SHFL, OP_VOTE, OP_MATCH, OP_REDUX, OP_ACTIVEMASK, OP_MOVMATRIX, OP_ELECT, OP_MMA, OP_WARP_SYNC,
     // Control.
     OP_BRA, OP_BRX, OP_CALL, OP_RET, OP_EXIT, OP_TRAP, OP_BARRIER,
+    // Hopper's asynchronous units, and what orders them.
+    OP_MBARRIER_INIT, OP_MBARRIER_ARRIVE, OP_MBARRIER_WAIT, OP_PROXY_FENCE,
+    OP_BULK_COPY, OP_BULK_COMMIT, OP_BULK_WAIT,
+    OP_WGMMA_FENCE, OP_WGMMA, OP_WGMMA_COMMIT, OP_WGMMA_WAIT,
+    // A block is a cluster by itself.
+    OP_MAP_ADDRESS,
     // Only the timing model tells these apart.
     OP_SLEEP, OP_SIGNAL_DEPENDENTS, OP_AWAIT_KERNEL, OP_NOTHING,
 } Op;
@@ -87,6 +93,7 @@ typedef enum {
     SPECIAL_LANEID, SPECIAL_WARPID, SPECIAL_NWARPID, SPECIAL_SMID, SPECIAL_NSMID,
     SPECIAL_LANEMASK_EQ, SPECIAL_LANEMASK_LT, SPECIAL_LANEMASK_LE, SPECIAL_LANEMASK_GT,
     SPECIAL_LANEMASK_GE, SPECIAL_DYNAMIC_SMEM_SIZE, SPECIAL_TOTAL_SMEM_SIZE,
+    SPECIAL_PLACE_IN_CLUSTER, SPECIAL_CLUSTER_SIZE,
     SPECIAL_CLOCK, SPECIAL_CLOCK64, SPECIAL_GLOBALTIMER, SPECIAL_COUNT
 } Special;
 // clang-format on
@@ -117,6 +124,11 @@ enum {
     FLAG_WAIT_ALL = 1 << 22,
     FLAG_WIDER_REGISTER = 1 << 23, // a 64-bit register stands for a narrower type
     FLAG_SKIPS_L1 = 1 << 24,
+    FLAG_EXPECTS_BYTES = 1 << 25,
+    FLAG_BY_PARITY = 1 << 26,
+    FLAG_BY_TENSOR_MAP = 1 << 27,
+    FLAG_IM2COL = 1 << 28,
+    FLAG_ONLY_SM_90A = 1 << 29,
 };
 
 typedef enum __attribute__((packed)) {
@@ -170,6 +182,14 @@ struct Instruction {
             bool has_8_rows;  // m8n8k16
             bool shares_slot; // of the tensor unit, with the one before: each takes half
         } mma;
+        struct {
+            int columns;
+            uint8_t followers; // the instructions after it that are only parts of it
+            bool has_left_in_registers, is_transposed[2], is_negated;
+        } wgmma;
+        struct {
+            bool stores;
+        } bulk;
     };
 };
 
@@ -179,4 +199,16 @@ static inline const Operand *sources_of(const Instruction *at) {
 
 static inline int source_count(const Instruction *at) {
     return at->operand_count - at->result_count;
+}
+
+// A wgmma has more registers than fit. An mma follows it, which is its pattern for eight columns
+// and multiplies the wgmma's results. Then come instructions that only list its sums.
+enum { WGMMA_LEFT = 0, WGMMA_RIGHT = 4, WGMMA_FRAGMENTS = 6 };
+
+static inline int wgmma_sum_count(const Instruction *at) {
+    return at->wgmma.columns / 8 * at[1].result_count;
+}
+
+static inline Operand wgmma_sum(const Instruction *at, int index) {
+    return at[2 + index / MAX_OPERANDS].operands[index % MAX_OPERANDS];
 }

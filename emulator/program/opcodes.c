@@ -22,6 +22,9 @@ typedef struct {
 #define ACCESS SPACES SCOPES CACHED "weak volatile relaxed mmio v2 v4 v8 "
 #define ATOMIC SPACES SCOPES "relaxed release and or xor add inc dec min max noftz L2::* "
 #define MATRIX "sync aligned m8n8 x1 x2 x4 trans shared shared::cta"
+#define IN_SHARED "shared shared::cta shared::cluster "
+#define MBARRIER IN_SHARED "cta cluster "
+#define BULK IN_SHARED "global mbarrier::complete_tx::bytes bulk_group L2::cache_hint "
 #define BARRIER "cta sync arrive red popc and or aligned"
 
 // A longer name stands before any that it starts with.
@@ -83,13 +86,16 @@ static const OpcodeRow opcode_rows[] = {
     ROW("isspacep", OP_ISSPACEP, "Pw", "global local param shared shared::cta", FLAG_WIDE),
     ROW("set", OP_SET, "Tss?p", COMPARED),
     ROW("setp", OP_SETP, "PQtt?p", COMPARED),
+    ROW("cvt.pack.sat", OP_CVT_PACK, "Uuu?u", ""),
     ROW("cvt", OP_CVT, "Ts?s", ROUNDED "rna rni rzi rmi rpi relu satfinite"),
     ROW("ld", OP_LD, "Va?x", ACCESS "acquire nc"),
     ROW("ldu", OP_LD, "Va", "global v2 v4", FLAG_NON_COHERENT),
     ROW("st", OP_ST, "av?x", ACCESS "release"),
     ROW("atom", OP_ATOM, "Tat?t", ATOMIC "acquire acq_rel cas exch", FLAG_STRONG),
     ROW("red", OP_RED, "at?x", ATOMIC, FLAG_STRONG),
-    ROW("fence.proxy", OP_NOTHING, "", "alias async global shared::cta"),
+    ROW("fence.proxy.async", OP_PROXY_FENCE, "", "global " IN_SHARED, 0, 90),
+    ROW("fence.proxy.alias", OP_NOTHING, "", ""),
+    ROW("fence.mbarrier_init", OP_NOTHING, "", "release cluster", 0, 90),
     ROW("fence", OP_FENCE, "", SCOPES "sc acq_rel acquire release"),
     ROW("membar", OP_FENCE, "", "cta gl sys"),
     ROW("ldmatrix", OP_LDMATRIX, "Ma", MATRIX),
@@ -98,7 +104,30 @@ static const OpcodeRow opcode_rows[] = {
     ROW("cp.async.commit_group", OP_CP_COMMIT, "", "", 0, 80),
     ROW("cp.async.wait_group", OP_CP_WAIT, "u", "", 0, 80),
     ROW("cp.async.wait_all", OP_CP_WAIT, "", "", FLAG_WAIT_ALL, 80),
+    ROW("cp.async.bulk.commit_group", OP_BULK_COMMIT, "", "", 0, 90),
+    ROW("cp.async.bulk.wait_group", OP_BULK_WAIT, "u", "read", 0, 90),
+    ROW("cp.async.bulk.tensor", OP_BULK_COPY, NULL,
+        BULK "1d 2d 3d 4d 5d tile im2col im2col_no_offs", FLAG_BY_TENSOR_MAP, 90),
+    ROW("cp.async.bulk", OP_BULK_COPY, NULL, BULK, 0, 90),
     ROW("cp.async", OP_CP_ASYNC, NULL, "ca cg shared shared::cta global L2::*", 0, 80),
+    ROW("mbarrier.init", OP_MBARRIER_INIT, "au", IN_SHARED, 0, 80),
+    ROW("mbarrier.inval", OP_NOTHING, "x", IN_SHARED, 0, 80),
+    ROW("mbarrier.arrive", OP_MBARRIER_ARRIVE, "Ta?u", MBARRIER "expect_tx release relaxed",
+        FLAG_STRONG | FLAG_BLOCK_SCOPE, 80),
+    ROW("mbarrier.expect_tx", OP_MBARRIER_ARRIVE, "au", MBARRIER "relaxed",
+        FLAG_STRONG | FLAG_BLOCK_SCOPE | FLAG_EXPECTS_BYTES, 90),
+    ROW("mbarrier.test_wait", OP_MBARRIER_WAIT, NULL, MBARRIER "parity acquire",
+        FLAG_STRONG | FLAG_BLOCK_SCOPE, 80),
+    ROW("mbarrier.try_wait", OP_MBARRIER_WAIT, NULL, MBARRIER "parity acquire",
+        FLAG_STRONG | FLAG_BLOCK_SCOPE, 90),
+    ROW("wgmma.fence", OP_WGMMA_FENCE, "", "sync aligned", FLAG_ONLY_SM_90A),
+    ROW("wgmma.mma_async", OP_WGMMA, NULL, "sync aligned m64n* satfinite", FLAG_ONLY_SM_90A),
+    ROW("wgmma.commit_group", OP_WGMMA_COMMIT, "", "sync aligned", FLAG_ONLY_SM_90A),
+    ROW("wgmma.wait_group", OP_WGMMA_WAIT, "u", "sync aligned", FLAG_ONLY_SM_90A),
+    ROW("setmaxnreg", OP_NOTHING, "u", "inc dec sync aligned", FLAG_ONLY_SM_90A),
+    ROW("elect.sync", OP_ELECT, "UQu", "", 0, 90),
+    ROW("mapa", OP_MAP_ADDRESS, "Ttu", "shared::cluster", 0, 90),
+    ROW("prefetch.tensormap", OP_NOTHING, "x", "", 0, 90),
     ROW("prefetch", OP_PREFETCH, "a", SPACES "L1 L2 L2::*"),
     ROW("prefetchu", OP_NOTHING, "x", "L1"),
     ROW("createpolicy", OP_NOTHING, "x?xxx", "fractional range global L2::*"),
@@ -156,6 +185,9 @@ static const ModifierRow modifier_rows[] = {
     {"acquire acq_rel", .flags = FLAG_ACQUIRE},
     {"release acq_rel", .flags = FLAG_RELEASE},
     {"cta cluster", .flags = FLAG_BLOCK_SCOPE},
+    {"expect_tx", .flags = FLAG_EXPECTS_BYTES},
+    {"parity", .flags = FLAG_BY_PARITY},
+    {"im2col im2col_no_offs", .flags = FLAG_IM2COL},
     {"trans", .flags = FLAG_TRANSPOSE},
     {"aligned", .flags = FLAG_ALIGNED},
     {"arrive", .flags = FLAG_ARRIVE_ONLY},
@@ -163,8 +195,10 @@ static const ModifierRow modifier_rows[] = {
     {"eq le ge ls hs equ leu geu num", .comparison = IF_EQUAL},
     {"gt ge ne hi hs gtu geu neu num", .comparison = IF_GREATER},
     {"equ neu ltu leu gtu geu nan", .comparison = IF_UNORDERED},
-    {"v2 x2", .count = 2},
-    {"v4 x4", .count = 4},
+    {"v2 x2 2d", .count = 2},
+    {"3d", .count = 3},
+    {"v4 x4 4d", .count = 4},
+    {"5d", .count = 5},
     {"v8", .count = 8},
     {"and", .mode = MODE_AND},
     {"or", .mode = MODE_OR},
@@ -219,6 +253,11 @@ static void apply_modifier(Opcode *opcode, Slice word) {
         opcode->mma_depth = (int)strtol(strchr(word.start, 'k') + 1, NULL, 10);
         instruction->mma.has_8_rows = word.start[1] == '8';
     }
+    if (instruction->op == OP_WGMMA && slice_is_among(word, "m64n*")) {
+        char *end;
+        instruction->wgmma.columns = (int)strtol(word.start + strlen("m64n"), &end, 10);
+        opcode->mma_depth = *end == 'k' ? (int)strtol(end + 1, NULL, 10) : 0;
+    }
     for (int i = 0; i < COUNT_OF(modifier_rows); i++) {
         const ModifierRow *row = &modifier_rows[i];
         if (!slice_is_among(word, row->names))
@@ -264,5 +303,8 @@ Opcode opcode_parse(Slice text, int architecture, Arena *arena) {
     instruction->source_type = opcode.types[1] ? opcode.types[1] : instruction->type;
     if (row->op == OP_FENCE && !(instruction->flags & (FLAG_ACQUIRE | FLAG_RELEASE)))
         instruction->flags |= FLAG_ACQUIRE | FLAG_RELEASE;
+    if (row->op == OP_MBARRIER_ARRIVE && row->signature[0] == 'T' &&
+        !strstr(opcode.spelling, ".relaxed"))
+        instruction->flags |= FLAG_RELEASE;
     return opcode;
 }

@@ -3,33 +3,37 @@
 
 #include "emulator/ptx/terms.h"
 
-static const char *const special_names[SPECIAL_COUNT] = {"%tid.x",
-                                                         "%tid.y",
-                                                         "%tid.z",
-                                                         "%ntid.x",
-                                                         "%ntid.y",
-                                                         "%ntid.z",
-                                                         "%ctaid.x",
-                                                         "%ctaid.y",
-                                                         "%ctaid.z",
-                                                         "%nctaid.x",
-                                                         "%nctaid.y",
-                                                         "%nctaid.z",
-                                                         "%laneid",
-                                                         "%warpid",
-                                                         "%nwarpid",
-                                                         "%smid",
-                                                         "%nsmid",
-                                                         "%lanemask_eq",
-                                                         "%lanemask_lt",
-                                                         "%lanemask_le",
-                                                         "%lanemask_gt",
-                                                         "%lanemask_ge",
-                                                         "%dynamic_smem_size",
-                                                         "%total_smem_size",
-                                                         "%clock",
-                                                         "%clock64",
-                                                         "%globaltimer"};
+// Each has all of its names. A block is a cluster by itself.
+static const char *const special_names[SPECIAL_COUNT] = {
+    "%tid.x",
+    "%tid.y",
+    "%tid.z",
+    "%ntid.x",
+    "%ntid.y",
+    "%ntid.z",
+    "%ctaid.x %clusterid.x",
+    "%ctaid.y %clusterid.y",
+    "%ctaid.z %clusterid.z",
+    "%nctaid.x %nclusterid.x",
+    "%nctaid.y %nclusterid.y",
+    "%nctaid.z %nclusterid.z",
+    "%laneid",
+    "%warpid",
+    "%nwarpid",
+    "%smid",
+    "%nsmid",
+    "%lanemask_eq",
+    "%lanemask_lt",
+    "%lanemask_le",
+    "%lanemask_gt",
+    "%lanemask_ge",
+    "%dynamic_smem_size",
+    "%total_smem_size",
+    "%cluster_ctaid.x %cluster_ctaid.y %cluster_ctaid.z %cluster_ctarank",
+    "%cluster_nctaid.x %cluster_nctaid.y %cluster_nctaid.z %cluster_nctarank",
+    "%clock",
+    "%clock64",
+    "%globaltimer"};
 
 static Bank bank_of(Type type) {
     return type == TYPE_PRED ? BANK_PREDICATE : type_bits(type) > 32 ? BANK_WIDE : BANK_WORD;
@@ -69,7 +73,7 @@ static Operand prepare(Builder *builder, Instruction instruction, Bank kind) {
 
 static Operand special_operand(Builder *builder, Slice name, Bank kind) {
     for (int special = 0; special < SPECIAL_COUNT; special++)
-        if (slice_is(name, special_names[special]))
+        if (slice_is_among(name, special_names[special]))
             return prepare(builder,
                            (Instruction){.op = OP_READ_SPECIAL, .special = (Special)special}, kind);
     reject(builder, "`%.*s` is not declared", SHOWN(name));
@@ -166,4 +170,19 @@ void add_address(Builder *builder, Instruction *instruction, const Term *term, i
     }
     instruction->displacements[position] = displacement;
     add_operand(builder, instruction, base, false);
+}
+
+void add_whole_address(Builder *builder, Instruction *instruction, const Term *term) {
+    Instruction sum = {.op = OP_ADD, .space = SPACE_SHARED};
+    add_address(builder, &sum, term, 0);
+    Operand address = sum.operands[0];
+    if (sum.displacements[0] && !builder->problem) {
+        Bank kind = operand_kind(address);
+        sum.type = kind == BANK_WIDE ? TYPE_U64 : TYPE_U32;
+        sum.operands[1] = address;
+        sum.operands[2] = constant_operand(builder, kind, sum.displacements[0]);
+        sum.operand_count = 2;
+        address = prepare(builder, sum, kind);
+    }
+    add_operand(builder, instruction, address, false);
 }

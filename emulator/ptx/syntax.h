@@ -7,7 +7,7 @@
 
 typedef enum __attribute__((packed)) {
     TERM_NAME,    // name + value
-    TERM_ADDRESS, // [name + value]; the name may be empty
+    TERM_ADDRESS, // [name + value]; the name may be empty, and items are a tensor's coordinates
     TERM_INTEGER,
     TERM_FLOAT32, // the value holds the bits
     TERM_FLOAT64,

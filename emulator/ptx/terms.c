@@ -78,10 +78,16 @@ Term parse_term(Lexer *lexer, Arena *arena) {
     if (lexer_accept_mark(lexer, '[')) {
         Term address = parse_scalar(lexer);
         address.kind = TERM_ADDRESS;
-        if (lexer_sees_mark(lexer, ',')) // a texture or tensor: its instruction is refused later
-            lexer_skip_past(lexer, ']');
-        else
+        if (!lexer_accept_mark(lexer, ',')) {
             lexer_expect_mark(lexer, ']');
+            return address;
+        }
+        if (lexer_accept_mark(lexer, '{')) {
+            Term coordinates = parse_list(lexer, arena, '}');
+            address.items = coordinates.items;
+            address.count = coordinates.count;
+        }
+        lexer_skip_past(lexer, ']'); // a texture has more, and its instruction is refused later
         return address;
     }
     Term first = parse_scalar(lexer);

@@ -27,7 +27,7 @@ Space space_named(Slice name) {
             return (Space)space;
     if (slice_is_among(name, "param::entry param::func"))
         return SPACE_PARAM;
-    return slice_is(name, "shared::cta") ? SPACE_SHARED : SPACE_GENERIC;
+    return slice_is_among(name, "shared::cta shared::cluster") ? SPACE_SHARED : SPACE_GENERIC;
 }
 
 // FNV-1a.

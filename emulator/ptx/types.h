@@ -98,3 +98,7 @@ typedef enum __attribute__((packed)) {
 extern const char *const space_names[SPACE_COUNT];
 
 Space space_named(Slice name); // SPACE_GENERIC if unknown
+
+static inline bool type_is_byte(Type type) {
+    return type == TYPE_S8 || type == TYPE_U8;
+}

@@ -37,7 +37,9 @@ def test_matrix_products_of_unseen_shapes(table, require):
     require(importlib.util.find_spec("triton"), "the package triton")
     chosen = list(filter(is_quick, read_problems(table, held_out=True)))[:QUICK_PROBLEMS]
     cache = BUILD.parent / "calibration"
-    problems = [matmuls.simulate_problem(BUILD, rows[::2], cache) for rows in chosen]
+    problems = [
+        matmuls.simulate_problem(BUILD, matmuls.card_of(table), rows[::2], cache) for rows in chosen
+    ]
     assert matmuls.median_error(problems) <= 0.15
     assert matmuls.median_correlation(problems) >= 0.75  # these three rank better than most
 

@@ -20,6 +20,7 @@ typedef struct {
 } FatbinEntry;
 
 enum { ENTRY_PTX = 1, ENTRY_CUBIN = 2, ENTRY_IS_COMPRESSED = 0x2000 | 0x8000 };
+enum { ENTRY_IS_SPECIFIC = 0x100000 }; // to its architecture, as sm_90a is
 
 // Records of the .nv.info section.
 enum { INFO_HAS_LENGTH = 4, INFO_REGISTER_COUNT = 0x2f };
@@ -45,11 +46,13 @@ static CUresult open_fatbin(const uint8_t *data, int architecture, Arena *arena,
         Bytes payload = {entries.data + offset + entry.header_bytes, entry.payload_bytes};
         offset += entry.header_bytes + entry.payload_bytes;
         int target = seen_architecture = (int)entry.architecture;
-        if (target > architecture || entry.flags & ENTRY_IS_COMPRESSED)
+        bool is_specific = entry.flags & ENTRY_IS_SPECIFIC;
+        if (target > architecture || entry.flags & ENTRY_IS_COMPRESSED ||
+            (is_specific && target != architecture))
             continue;
-        if (entry.kind == ENTRY_PTX && target >= ptx_architecture) {
+        if (entry.kind == ENTRY_PTX && target + is_specific >= ptx_architecture) {
             ptx = payload;
-            ptx_architecture = target;
+            ptx_architecture = target + is_specific;
         } else if (entry.kind == ENTRY_CUBIN && target / 10 == architecture / 10 &&
                    target >= out_image->cubin_architecture) {
             out_image->cubin = payload;

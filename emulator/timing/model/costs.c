@@ -63,6 +63,7 @@ static Cost cost_alone(const Instruction *at, const Gpu *gpu) {
     case OP_MOV: return is_constant(sources_of(at)[0]) ? on_unit(UNIT_INTEGER, 1) : (Cost){0};
     case OP_PACK: return type_bits(at->type) > 32 ? (Cost){0} : on_unit(UNIT_LOGIC, 1);
     case OP_UNPACK:
+    case OP_MAP_ADDRESS:
     case OP_CVTA:
     case OP_COPY_LOCAL:
     case OP_NOTHING: return (Cost){0};
@@ -86,6 +87,7 @@ static Cost cost_alone(const Instruction *at, const Gpu *gpu) {
     case OP_REDUX:
     case OP_MOVMATRIX: return on_unit(UNIT_MEMORY, 1);
     case OP_VOTE:
+    case OP_ELECT:
     case OP_ACTIVEMASK: return on_unit(UNIT_LOGIC, 1);
     default: return at->op && at->op < OP_LD ? arithmetic_cost(at) : on_unit(UNIT_CONTROL, 1);
     }

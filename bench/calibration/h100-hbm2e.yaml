@@ -1,0 +1,29 @@
+# The card of the measured H100 products: gpus/h100.yaml, with the best rate of DRAM that they show.
+name: h100-hbm2e
+product: NVIDIA H100 with HBM2e
+architecture: 90
+sm_count: 132
+threads_per_sm: 2048
+registers_per_sm: 65536
+shared_bytes_per_sm: 233472
+shared_bytes_per_block: 232448
+shared_bytes_reserved: 1024
+l2_mib: 50
+memory_gib: 80
+clock_mhz: 1980
+mma_flop_per_sm_cycle: 2662
+l2_gb_per_s: 9914
+dram_gb_per_s: 2400
+l2_bytes_per_sm_cycle: 64
+shared_latency_cycles: 29
+mma_latency_cycles: 24.1
+l2_latency_cycles: 280
+l2_crossing_cycles: 156
+dram_latency_cycles: 687
+stream_step_us: 2.5
+graph_step_us: 1.4
+counter_step_us: 1.0
+dependent_launch_us: 0.645
+first_instruction_cache_kib: 32
+instruction_cache_kib: 128
+wgmma_flop_per_sm_cycle: 3932
