@@ -66,6 +66,7 @@ static const Field fields[] = {
     FIELD(stream_step_us, FIELD_REAL, 0.01, 100),
     FIELD(graph_step_us, FIELD_REAL, 0.01, 100),
     FIELD(counter_step_us, FIELD_REAL, 0.01, 100),
+    OPTIONAL_FIELD(wgmma_flop_per_sm_cycle, FIELD_REAL, 1, 1e6),
     OPTIONAL_FIELD(dependent_launch_us, FIELD_REAL, 0.01, 100),
 };
 
@@ -219,6 +220,10 @@ static void fill_in_defaults(Gpu *gpu) {
         gpu->first_instruction_cache_kib = H100_FIRST_INSTRUCTION_KIB;
     if (!gpu->instruction_cache_kib)
         gpu->instruction_cache_kib = H100_INSTRUCTION_KIB;
+    if (gpu->wgmma_flop_per_sm_cycle == 0)
+        gpu->wgmma_flop_per_sm_cycle = gpu->mma_flop_per_sm_cycle * 96 / 65; // as on the H100
+    if (gpu->architecture != 90)
+        gpu->wgmma_flop_per_sm_cycle = 0;
     if (gpu->dependent_launch_us == 0)
         gpu->dependent_launch_us = gpu->graph_step_us / 2; // as on the H100 and the B200
 }

@@ -22,7 +22,8 @@ typedef struct {
     int instruction_cache_kib;       // the last level before L2
 
     double clock_mhz;
-    double mma_flop_per_sm_cycle; // dense fp16 mma.sync with fp32 accumulation, as reached
+    double mma_flop_per_sm_cycle;   // dense fp16 mma.sync with fp32 accumulation, as reached
+    double wgmma_flop_per_sm_cycle; // the same for wgmma; 0 on all but sm_90
     double l2_gb_per_s;
     double dram_gb_per_s;
     double l2_bytes_per_sm_cycle; // the most that one SM can pull from L2

@@ -40,3 +40,5 @@ dependent_launch_us: 0.645     # [together]
 
 first_instruction_cache_kib: 32 # [sass]
 instruction_cache_kib: 128      # [sass]
+
+wgmma_flop_per_sm_cycle: 3932   # 96% [luo25] of the peak

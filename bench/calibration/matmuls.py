@@ -22,7 +22,7 @@ class Card:
 
 CARDS = {
     "a100": Card("a100", 4.1),
-    "h100": Card(str(Path(__file__).with_name("h100-hbm2e.yaml")), 0),
+    "h100": Card(str(Path(__file__).with_name("h100-hbm2e.yaml")), 2.6),
 }
 
 

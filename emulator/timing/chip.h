@@ -40,6 +40,14 @@ typedef struct {
 
 typedef struct TimedBlock TimedBlock;
 
+// When a warp's committed groups of asynchronous work end, and all that it has issued.
+typedef struct {
+    int64_t count;
+    Cycle ends[8], end; // a ring
+} TimedGroups;
+
+enum { TIMED_MBARRIERS = 64 }; // any more share their times
+
 typedef struct {
     // What prefetch.c needs comes first, in one line of the host's cache.
     _Alignas(HOST_LINE_BYTES) Warp *warp;
@@ -68,6 +76,9 @@ typedef struct {
 
     Cycle recent[REORDERING];
     Cycle group_ends[16]; // a ring, of cp.async groups
+    TimedGroups products, bulk;
+    Cycle product_started; // its latest wgmma
+    double slots_owed;     // a part of one, to its tensor core
 } TimedWarp;
 
 struct TimedBlock {
@@ -77,6 +88,7 @@ struct TimedBlock {
     TimedBlock *next, *next_spare;
     bool has_signalled; // that dependent kernels may start
     Cycle stores_end, end, barrier_arrivals[BARRIERS];
+    Cycle phase_ends[TIMED_MBARRIERS][2]; // by parity
     TimedWarp warps[];
 };
 
@@ -130,7 +142,7 @@ struct Chip {
     const int *upcoming_lines;      // those of them that are yet to be prefetched; may be NULL
 };
 
-// clock/agenda.c
+// agenda.c
 void agenda_add(Chip *chip, Cycle cycle, DueKind kind, void *subject);
 Due agenda_take(Chip *chip); // the earliest
 void agenda_add_warp(Chip *chip, TimedWarp *warp, Cycle cycle);
@@ -161,6 +173,10 @@ INLINE void prefetch_registers(Chip *chip) {
     chip->upcoming_lines += LINES_PER_PREFETCH;
 }
 
+static inline Cycle next_issue(const TimedWarp *warp) {
+    return max_i64(warp->front, cycle_of(warp->floor));
+}
+
 // Nothing more issues before `until`.
 static inline void warp_hold(TimedWarp *warp, Moment until) {
     warp->floor = max_i64(warp->floor, until);
@@ -174,11 +190,28 @@ static inline void warp_advance(TimedWarp *warp, Moment issue) {
     stalls[issue & 15] += waited - (waited > 0);
 }
 
-// memory/instructions.c
+// A request for L2 takes `slots` of the SM's port, once few enough others are in flight.
+static inline Cycle leave_sm(TimedWarp *warp, Cycle time, int slots) {
+    Sm *sm = warp->sm;
+    time = max_i64(time, sm->answers[sm->oldest_answer]);
+    return calendar_take(&sm->requests, time, slots);
+}
+
+static inline Cycle note_answer(Sm *sm, Cycle answer) {
+    sm->answers[sm->oldest_answer] = answer;
+    sm->oldest_answer = sm->oldest_answer + 1 < LINES_IN_FLIGHT ? sm->oldest_answer + 1 : 0;
+    return answer;
+}
+
+// hopper.c
+void time_asynchronous(Chip *chip, TimedWarp *warp, const Instruction *at, LaneMask mask);
+void resume_awaiting(Chip *chip, TimedWarp *running); // those whose paths it may have woken
+
+// instructions.c
 void preload_code(Chip *chip, Sm *sm, Run *run);                  // as a block is placed there
 void fetch_code(Chip *chip, TimedWarp *warp, int line_in_kernel); // as the warp moves to that line
 
-// memory/requests.c
+// requests.c
 Moment time_memory(Chip *chip, TimedWarp *warp, const Instruction *at, LaneMask mask, Moment ready);
 void time_fence(Chip *chip, TimedWarp *warp, const Instruction *at);
 

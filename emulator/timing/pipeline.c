@@ -10,10 +10,6 @@ enum {
     LONGEST_SLEEP_NS = 1000000, // as the PTX ISA gives it
 };
 
-static Cycle next_issue(const TimedWarp *warp) {
-    return max_i64(warp->front, cycle_of(warp->floor));
-}
-
 INLINE Moment operands_ready(const TimedWarp *warp, const Cost *cost) {
     const uint32_t *sources = cost->registers + cost->result_count;
     Moment ready = 0;
@@ -107,7 +103,7 @@ static Moment time_control(Chip *chip, TimedWarp *warp, const Instruction *at, L
                                        ? (uint64_t)((double)issue * 1000 / chip->gpu->clock_mhz)
                                        : (uint64_t)issue;
         break;
-    default: break;
+    default: time_asynchronous(chip, warp, at, mask);
     }
     return warp->floor;
 }
@@ -195,6 +191,8 @@ static bool run_path(Chip *chip, TimedWarp *timed, const Instruction *at, uint32
         at = mask ? at->run(warp, at, mask) : at + 1;
         if (mask && (op == OP_BARRIER || op == OP_EXIT))
             release_barriers(chip, timed);
+        else if (mask && (op == OP_MBARRIER_ARRIVE || op == OP_BULK_COPY || op == OP_WGMMA_COMMIT))
+            resume_awaiting(chip, timed);
     }
     if (at != &path_ends)
         warp_add_path(warp, at, active, PATH_READY);

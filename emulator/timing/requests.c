@@ -21,18 +21,6 @@ static Cycle pass_through_unit(TimedWarp *warp, Cycle issue, int passes) {
     return served;
 }
 
-static Cycle leave_sm(TimedWarp *warp, Cycle time, int slots) {
-    Sm *sm = warp->sm;
-    time = max_i64(time, sm->answers[sm->oldest_answer]);
-    return calendar_take(&sm->requests, time, slots);
-}
-
-static Cycle note_answer(Sm *sm, Cycle answer) {
-    sm->answers[sm->oldest_answer] = answer;
-    sm->oldest_answer = sm->oldest_answer + 1 < LINES_IN_FLIGHT ? sm->oldest_answer + 1 : 0;
-    return answer;
-}
-
 static Cycle read_from_l2(Chip *chip, TimedWarp *warp, LineRequest request, Cycle time) {
     Sm *sm = warp->sm;
     Cycle sent = leave_sm(warp, time, 1);

@@ -8,6 +8,7 @@
 //   [sass]   github.com/cicuvc/nvidia-sass-document at 0e519401, h100_icache_loop_replay.md
 //   [flash]  github.com/FlashGPU-Sim/FlashGPU-Sim at 3fe07e0d, docs/rtx5090-instruction-cache.md
 //   [links]  Together AI, together.ai/blog/road-to-together-compiler, November 2026
+//   [vla]    github.com/revollllt/flash-vla at b035cbaa, hardware-unit-test/sm90/constants.yaml
 #pragma once
 
 // Structure.
@@ -41,6 +42,7 @@ enum {
     BARRIER_CYCLES = 24,        // estimate
     MEMORY_QUEUE_CYCLES = 32,   // estimate: the backlog at which a memory instruction stops issuing
     COPY_LANDING_CYCLES = 30,   // estimate: from the data's arrival to the end of cp.async.wait
+    BULK_START_CYCLES = 40,     // [vla] what a bulk copy from L2 takes beyond a load
     DRAM_SPREAD_CYCLES = 360,   // [matmul] the range of latencies around the published mean
     FILL_DIRTY_PERCENT = 40,    // [matmul] of the lines that a fill leaves in L2
     LEAST_REQUEST_SECTORS = 2,  // [matmul] a slice serves less no faster
