@@ -177,10 +177,14 @@ static Status compile_fused(const Job *job, SearchOptions search, Target *target
                             Prediction *prediction) {
     int retries = job->options->schedule_path ? 0 : MOST_RETRIES;
     TRY(compile_kernel(job, target));
-    for (int retry = 1; retry <= retries && target->kernel.spill_bytes > TOLERATED_SPILL_BYTES;
-         retry++) {
-        job->options->progress("the kernel spills; searching again with smaller tiles");
-        search.registers_held_back = retry * REGISTERS_PER_RETRY;
+    for (int retry = 1; retry <= retries && !kernel_is_sound(&target->kernel); retry++) {
+        if (target->kernel.serialises_wgmma) {
+            job->options->progress("ptxas serialises wgmma; searching again without it");
+            search.without |= technique_bit("wgmma") | technique_bit("wgmma_patch");
+        } else {
+            job->options->progress("the kernel spills; searching again with smaller tiles");
+            search.registers_held_back += REGISTERS_PER_RETRY;
+        }
         TRY(search_schedule(job->program, job->gpu, search, job->arena, &target->schedule));
         if (prediction)
             TRY(predict_again(job->program, &target->schedule, job->gpu, search, job->arena,

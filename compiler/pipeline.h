@@ -7,6 +7,11 @@
 // A few bytes spilled outside the main loops cost nothing; more, and the tiles were too large.
 enum { TOLERATED_SPILL_BYTES = 64 };
 
+// Neither the cost model nor the virtual GPU sees what these two faults cost.
+static inline bool kernel_is_sound(const Kernel *kernel) {
+    return kernel->spill_bytes <= TOLERATED_SPILL_BYTES && !kernel->serialises_wgmma;
+}
+
 // All that was made, and found out, for one GPU.
 typedef struct {
     Target target;

@@ -28,7 +28,7 @@ bool needs_fused_kernel(const ModelGoal *goals, int model_count, int64_t most_sm
     for (int model = 0; goals && model < model_count; model++)
         if (goals[model].priority || goals[model].deadline_us > 0)
             return true;
-    return most_sms || without & ~(uint64_t)BIT(TECHNIQUE_GROUPS);
+    return most_sms || without & ~techniques_of_every_plan();
 }
 
 Status refuse_separate_kernels(const char *other_way) {

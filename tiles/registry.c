@@ -27,7 +27,9 @@
     X(bottleneck)       \
     X(gate)             \
     X(stack)            \
-    X(feed_forward)
+    X(feed_forward)     \
+    X(wgmma)            \
+    X(wgmma_patch)
 // clang-format on
 
 #define DECLARE(name) extern const TileMethod name##_method;

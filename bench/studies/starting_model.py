@@ -11,17 +11,18 @@ BUNDLES = [
     Bundle("light", ("resnet18", "mobilenet_v2", "squeezenet")),
     Bundle("batched", ("resnet18",), batch=4),
     Bundle("varied", ("minilm", "ssdlite")),
+    Bundle("heavy", ("resnet50",), batch=8),
 ]
 
 # Runs of each bundle. The model takes the GPU's rates as features, so one serves them all.
 RUNS = {
-    "h100": (4, 4, 2, 4),
-    "a100": (2, 4, 0, 2),
-    "l4": (2, 4, 2, 2),
-    "orin": (2, 4, 0, 2),
-    "rtx4090": (0, 0, 0, 2),
-    "rtx5090": (0, 2, 0, 0),
-    "b200": (2, 0, 0, 0),
+    "h100": (6, 4, 6, 4, 4),
+    "a100": (2, 4, 0, 2, 0),
+    "l4": (2, 4, 2, 2, 0),
+    "orin": (2, 4, 0, 2, 0),
+    "rtx4090": (0, 0, 0, 2, 0),
+    "rtx5090": (0, 2, 0, 0, 0),
+    "b200": (2, 0, 0, 0, 0),
 }
 
 

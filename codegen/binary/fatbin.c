@@ -31,6 +31,7 @@ enum {
     KIND_PTX = 1,
     KIND_ELF = 2,
     FLAGS_64_BIT_LINUX = 0x11,
+    FLAG_SPECIFIC = 1 << 20, // to its architecture, as sm_90a is
     FLAG_COMPATIBILITY_ATTACHED = 1 << 24,
     FIRST_WITH_COMPATIBILITY = 100,
 };
@@ -73,29 +74,33 @@ static void add_entry(Text *out, EntryHeader header, const Bytes *attachment, By
     pad(out);
 }
 
-static void add_cubin(Text *out, Bytes cubin, int architecture) {
+static void add_cubin(Text *out, Bytes cubin, int architecture, uint64_t flags) {
     Bytes compatibility = elf_section(cubin, ".nv.compat");
     bool attaches = architecture >= FIRST_WITH_COMPATIBILITY && compatibility.size;
     EntryHeader header = {KIND_ELF, .major = 1, .minor = cubin.data[EI_ABIVERSION],
                           .architecture = (uint32_t)architecture,
-                          .flags = attaches ? FLAG_COMPATIBILITY_ATTACHED : 0};
+                          .flags = flags | (attaches ? FLAG_COMPATIBILITY_ATTACHED : 0)};
     add_entry(out, header, attaches ? &compatibility : NULL, cubin);
 }
 
-static void add_ptx(Text *out, const char *ptx, int architecture) {
+static void add_ptx(Text *out, const char *ptx, int architecture, uint64_t flags) {
     char *dot;
-    EntryHeader header = {KIND_PTX, .architecture = (uint32_t)architecture};
+    EntryHeader header = {KIND_PTX, .architecture = (uint32_t)architecture, .flags = flags};
     header.major = (uint16_t)strtol(strstr(ptx, ".version") + strlen(".version"), &dot, 10);
     header.minor = (uint16_t)strtol(dot + 1, NULL, 10);
     add_entry(out, header, &(Bytes){0}, (Bytes){(const uint8_t *)ptx, strlen(ptx) + 1});
 }
 
-Bytes fatbin_pack(Bytes cubin, const char *ptx, int architecture, Arena *arena) {
+Bytes fatbin_pack(Bytes cubin, const char *ptx, const char *portable_ptx, int architecture,
+                  Arena *arena) {
     Text out = text_new(arena);
     FileHeader header = {0xba55ed50, 1, sizeof header, 0};
     text_append(&out, &header, sizeof header);
-    add_cubin(&out, cubin, architecture);
-    add_ptx(&out, ptx, architecture);
+    uint64_t flags = portable_ptx ? FLAG_SPECIFIC : 0;
+    add_cubin(&out, cubin, architecture, flags);
+    add_ptx(&out, ptx, architecture, flags);
+    if (portable_ptx)
+        add_ptx(&out, portable_ptx, architecture, 0);
     header.entry_bytes = out.length - sizeof header;
     memcpy(out.data, &header, sizeof header);
     return (Bytes){(const uint8_t *)out.data, out.length};

@@ -3,4 +3,6 @@
 
 #include "support/files.h"
 
-Bytes fatbin_pack(Bytes cubin, const char *ptx, int architecture, Arena *arena);
+// With `portable_ptx`, the other two are for that very architecture alone. It may be NULL.
+Bytes fatbin_pack(Bytes cubin, const char *ptx, const char *portable_ptx, int architecture,
+                  Arena *arena);

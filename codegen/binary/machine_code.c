@@ -7,6 +7,7 @@
 #include "support/numbers.h"
 
 #include <ctype.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -38,22 +39,31 @@ static int reported(const char *log, const char *unit) {
     return (int)most;
 }
 
-static nvrtcResult compile(const Nvrtc *nvrtc, nvrtcProgram program, int architecture,
-                           Arena *arena) {
-    const char *options[] = {arena_printf(arena, "--gpu-architecture=sm_%d", architecture),
+// One source for one architecture. For "sm_90" it gives machine code, and for "compute_90" only
+// PTX.
+typedef struct {
+    const Nvrtc *nvrtc;
+    const char *cuda, *architecture;
+    Arena *arena;
+    Compilation made;
+    Status status;
+} Build;
+
+static nvrtcResult compile(const Build *it, nvrtcProgram program) {
+    const char *options[] = {arena_printf(it->arena, "--gpu-architecture=%s", it->architecture),
                              "--std=c++17", "--generate-line-info", "--ptxas-options=--verbose",
                              "--no-cache"};
     // From 12.9 on NVRTC has a cache. Using it opens the driver, and a hit drops the register log.
-    bool has_cache = nvrtc_version(nvrtc) >= 12090;
-    return nvrtc->nvrtcCompileProgram(program, COUNT_OF(options) - !has_cache, options);
+    bool has_cache = nvrtc_version(it->nvrtc) >= 12090;
+    return it->nvrtc->nvrtcCompileProgram(program, COUNT_OF(options) - !has_cache, options);
 }
 
-static Status build(const Nvrtc *nvrtc, nvrtcProgram program, int architecture, Arena *arena,
-                    Compilation *out_compilation) {
-    nvrtcResult result = compile(nvrtc, program, architecture, arena);
+static Status collect(Build *it, nvrtcProgram program) {
+    const Nvrtc *nvrtc = it->nvrtc;
+    nvrtcResult result = compile(it, program);
     size_t log_size = 0, ptx_size = 0, cubin_size = 0;
     nvrtc->nvrtcGetProgramLogSize(program, &log_size);
-    char *log = NEW(arena, char, log_size + 1);
+    char *log = NEW(it->arena, char, log_size + 1);
     nvrtc->nvrtcGetProgramLog(program, log);
     if (result != NVRTC_SUCCESS)
         return FAIL("NVRTC could not compile the kernel (%s):\n%s",
@@ -61,46 +71,83 @@ static Status build(const Nvrtc *nvrtc, nvrtcProgram program, int architecture, 
 
     nvrtc->nvrtcGetPTXSize(program, &ptx_size);
     nvrtc->nvrtcGetCUBINSize(program, &cubin_size);
-    char *ptx = NEW(arena, char, ptx_size + 1), *cubin = NEW(arena, char, cubin_size);
+    char *ptx = NEW(it->arena, char, ptx_size + 1), *cubin = NEW(it->arena, char, cubin_size + 1);
+    bool is_real = it->architecture[0] == 's';
     if (nvrtc->nvrtcGetPTX(program, ptx) != NVRTC_SUCCESS ||
-        nvrtc->nvrtcGetCUBIN(program, cubin) != NVRTC_SUCCESS || !reported(log, " registers"))
+        (is_real &&
+         (nvrtc->nvrtcGetCUBIN(program, cubin) != NVRTC_SUCCESS || !reported(log, " registers"))))
         return FAIL("NVRTC gave no machine code, or no report on it:\n%s", log);
-    *out_compilation = (Compilation){log, ptx, {(const uint8_t *)cubin, cubin_size}};
+    it->made = (Compilation){log, ptx, {(const uint8_t *)cubin, cubin_size}};
     return OK;
 }
 
-static Status run_nvrtc(const Nvrtc *nvrtc, const char *cuda, int architecture, Arena *arena,
-                        Compilation *out_compilation) {
-    nvrtcProgram source;
+static Status run_nvrtc(Build *it) {
+    nvrtcProgram program;
     // NVRTC would put the working directory before a relative name, and so into the bundle.
-    nvrtcResult result = nvrtc->nvrtcCreateProgram(&source, cuda, "/kernel.cu", 0, NULL, NULL);
+    nvrtcResult result =
+        it->nvrtc->nvrtcCreateProgram(&program, it->cuda, "/kernel.cu", 0, NULL, NULL);
     if (result != NVRTC_SUCCESS)
-        return FAIL("NVRTC did not start: %s", nvrtc->nvrtcGetErrorString(result));
-    Status status = build(nvrtc, source, architecture, arena, out_compilation);
-    nvrtc->nvrtcDestroyProgram(&source);
+        return FAIL("NVRTC did not start: %s", it->nvrtc->nvrtcGetErrorString(result));
+    Status status = collect(it, program);
+    it->nvrtc->nvrtcDestroyProgram(&program);
     return status;
+}
+
+static void *run_build(void *argument) {
+    Build *it = argument;
+    const char *key = arena_printf(it->arena, "Weft " WEFT_VERSION ", NVRTC %d, %s\n%s",
+                                   nvrtc_version(it->nvrtc), it->architecture, it->cuda);
+    if (cache_find(key, it->arena, &it->made))
+        return NULL;
+    it->status = run_nvrtc(it);
+    if (!failed(it->status))
+        cache_keep(key, &it->made, it->arena);
+    return NULL;
+}
+
+// Code for sm_90a runs on nothing newer, so the source is also compiled without it, meanwhile.
+static Status build_for_hopper(Build *own, const char **out_portable_ptx) {
+    Arena scratch = {0};
+    Build portable = {own->nvrtc, own->cuda, "compute_90", .arena = &scratch};
+    pthread_t thread;
+    bool is_beside = pthread_create(&thread, NULL, run_build, &portable) == 0;
+    own->architecture = "sm_90a";
+    run_build(own);
+    if (is_beside)
+        pthread_join(thread, NULL);
+    else
+        run_build(&portable);
+    if (!failed(portable.status))
+        *out_portable_ptx = arena_printf(own->arena, "%s", portable.made.ptx);
+    arena_free(&scratch);
+    if (!failed(own->status))
+        return portable.status;
+    status_free(portable.status);
+    return own->status;
 }
 
 Status compile_cuda(const char *cuda, const Gpu *gpu, Arena *arena, Kernel *out_kernel) {
     Nvrtc nvrtc;
     TRY(nvrtc_choose(gpu, arena, &nvrtc));
     TRY(check_architecture(&nvrtc, gpu, arena));
-    int major = 0, minor = 0;
-    nvrtc.nvrtcVersion(&major, &minor);
-    const char *key = arena_printf(arena, "Weft " WEFT_VERSION ", NVRTC %d.%d, sm_%d\n%s", major,
-                                   minor, gpu->architecture, cuda);
-    Compilation made = {0};
-    if (!cache_find(key, arena, &made)) {
-        TRY(run_nvrtc(&nvrtc, cuda, gpu->architecture, arena, &made));
-        cache_keep(key, &made, arena);
+    Build build = {&nvrtc, cuda, arena_printf(arena, "sm_%d", gpu->architecture), .arena = arena};
+    const char *portable_ptx = NULL;
+    if (gpu->architecture == 90 && strstr(cuda, "__CUDA_ARCH_FEAT_SM90_ALL")) {
+        TRY(build_for_hopper(&build, &portable_ptx));
+    } else {
+        run_build(&build);
+        TRY(build.status);
     }
-    *out_kernel = (Kernel){cuda,
-                           made.ptx,
-                           fatbin_pack(made.cubin, made.ptx, gpu->architecture, arena),
-                           .registers = reported(made.log, " registers"),
-                           .spill_bytes = (int)max_i64(reported(made.log, " bytes spill stores"),
-                                                       reported(made.log, " bytes spill loads")),
-                           .shared_bytes = reported(made.log, " bytes smem"),
-                           .cuda_version = nvrtc_version(&nvrtc)};
+    const Compilation made = build.made;
+    *out_kernel =
+        (Kernel){cuda,
+                 made.ptx,
+                 fatbin_pack(made.cubin, made.ptx, portable_ptx, gpu->architecture, arena),
+                 .registers = reported(made.log, " registers"),
+                 .spill_bytes = (int)max_i64(reported(made.log, " bytes spill stores"),
+                                             reported(made.log, " bytes spill loads")),
+                 .shared_bytes = reported(made.log, " bytes smem"),
+                 .cuda_version = nvrtc_version(&nvrtc),
+                 .serialises_wgmma = strstr(made.log, "instructions are serialized")};
     return OK;
 }

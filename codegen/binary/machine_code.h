@@ -9,9 +9,10 @@ typedef struct {
     const char *cuda, *ptx;
     Bytes fatbin;
     int registers;
-    int spill_bytes;  // the larger of ptxas's spill stores and spill loads
-    int shared_bytes; // static
-    int cuda_version; // NVRTC's: 12060 for 12.6
+    int spill_bytes;       // the larger of ptxas's spill stores and spill loads
+    int shared_bytes;      // static
+    int cuda_version;      // NVRTC's: 12060 for 12.6
+    bool serialises_wgmma; // as ptxas warns
     bool records_timeline;
 } Kernel;
 

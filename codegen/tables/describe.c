@@ -1,6 +1,7 @@
 #include "codegen/tables/describe.h"
 
 #include "codegen/formulas/formulas.h"
+#include "tiles/parts/fast_path.h"
 
 #include <string.h>
 
@@ -103,6 +104,7 @@ int step_traits(const Program *program, const Step *step, const Tiling *tiling,
            (adds_bytes            ? TRAIT_ADDS_BYTES
             : step->operand_count ? TRAIT_ADDS_FLOATS
                                   : 0) |
+           (!variant->value && stores_planes(step, tiling)) * TRAIT_STORES_PLANES |
            is_present(&step->count) * TRAIT_IS_COUNTED | step->checks_input * TRAIT_CHECKS_INPUT |
            (output->kind == BUFFER_OUTPUT && output->storage == STORAGE_F16) * TRAIT_MAY_OVERFLOW;
 }

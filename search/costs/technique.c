@@ -22,3 +22,7 @@ uint64_t technique_bit(const char *name) {
             return (uint64_t)1 << bit;
     return 0;
 }
+
+uint64_t techniques_of_every_plan(void) {
+    return technique_bit("groups") | technique_bit("wgmma") | technique_bit("wgmma_patch");
+}

@@ -24,3 +24,6 @@ enum { TECHNIQUE_BITS = 64 };
 
 const char *technique_name(int bit);      // NULL where that bit has no technique
 uint64_t technique_bit(const char *name); // 0 for any other word
+
+// Those that separate kernels can do without too.
+uint64_t techniques_of_every_plan(void);

@@ -40,34 +40,18 @@ static int64_t shared_bytes(const Problem *problem, const Tiling *tiling, Kernel
 static void cost(Work *work) {
     const Gpu *gpu = work->gpu;
     const Tile *tile = &work->tiling->tile;
-    const double threads = 32.0 * work->warps;
-    double input_copies = ceil(tile->rows * 8 / threads),
-           weight_copies = ceil(tile->columns * 8 / threads);
     double fragment_lines = tile->warps_n * tile->rows + tile->warps_m * tile->columns;
 
     // One stage of the main loop.
     double tensor = 2.0 * tile->rows * tile->columns * DEPTH_TILE / gpu->mma_flop_per_sm_cycle;
     double shared = (fragment_lines + tile->rows + tile->columns) * LINE_PASSES;
-    double copying = 35 + 8 * input_copies + 4 * weight_copies;
+    double copying = copying_instructions(work);
     double multiplying = (tile->rows * tile->columns / 32.0 + fragment_lines / 4) / work->warps;
     double busiest = fmax(fmax(tensor, shared), issue_cycles(work, 1.3 * copying + multiplying));
-    double stage_bytes = (work->rows + work->columns) * LINE_BYTES;
-    double stage =
-        fmax(fmax(tensor, shared) + 0.5 * issue_cycles(work, copying) + BARRIER_CYCLES + 5,
-             fmax(stage_bytes / gpu->l2_bytes_per_sm_cycle,
-                  weights_trip_cycles(work) / (tile->stages - 1)));
-
-    stage += copy_stall_cycles(gpu);
-
-    double stages = ceil(work->depth / DEPTH_TILE), early = fmin(stages, tile->stages - 1);
-    double setup = 150 + 20 * input_copies + early * (20 + 4 * weight_copies);
-    work->setup = alone_cycles(work, setup);
-    work->head = trip_cycles(gpu) + 60 +
-                 fmax(alone_cycles(work, 30 + 9 * input_copies), 25.0 * tile->stages);
-    work->body = stages * stage + tensor * tile->warps_k / 8;
-    work->core = stages * busiest + tensor * tile->warps_k / 8;
-    work->early_bytes = fmin(early, work->depth / DEPTH_TILE) * work->columns * LINE_BYTES;
-    work->l2_bytes = stage_bytes * work->depth / DEPTH_TILE;
+    double stage = fmax(tensor, shared) + 0.5 * issue_cycles(work, copying) + BARRIER_CYCLES + 5;
+    count_pipeline(work, tile->stages - 1, stage, busiest);
+    work->body += tensor * tile->warps_k / 8;
+    work->core += tensor * tile->warps_k / 8;
     count_product_tail(work, 14);
 }
 

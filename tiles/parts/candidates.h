@@ -10,6 +10,7 @@ typedef struct {
     int registers;      // of a thread
     int shared_bytes;   // of a block
     bool is_own_kernel; // whose code need serve no other layer
+    bool has_wgmma;
     bool lacks_splits, lacks_rounds, lacks_pipelines, lacks_padding;
 } TileLimits;
 

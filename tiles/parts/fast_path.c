@@ -1,5 +1,7 @@
 #include "tiles/parts/fast_path.h"
 
+#include "tiles/parts/device/tables.h"
+
 bool is_half_rows(const Problem *problem, const Access *access) {
     return access->is_vector && buffer_of(problem->program, access)->storage == STORAGE_F16 &&
            access_row_pitch(problem->step, access) >= 0;
@@ -49,4 +51,10 @@ bool is_one_batch(const Step *step) {
 
 bool has_fast_rows(const Problem *problem) {
     return is_one_batch(problem->step) && has_fast_epilogue(problem);
+}
+
+bool stores_planes(const Step *step, const Tiling *tiling) {
+    return step->kind == STEP_MATMUL && !step->output.is_vector &&
+           step->output.strides[WIDTH_AXIS] == 1 && !tiling->earlier_steps && tiling->splits == 1 &&
+           tiling->tile.rows >= 32 && tiling->tile.columns % (PLANE_VECTORS * LANES) == 0;
 }

@@ -18,3 +18,6 @@ bool has_fast_product(const Problem *problem);
 // The fast paths off the tensor cores also take only steps of one batch.
 bool is_one_batch(const Step *step);
 bool has_fast_rows(const Problem *problem);
+
+// Whether the generic epilogue goes down the rows. Splits stage their sums for the usual order.
+bool stores_planes(const Step *step, const Tiling *tiling);

@@ -1,5 +1,7 @@
 #include "tiles/parts/work.h"
 
+#include "tiles/parts/fast_path.h"
+
 // How many elements in a row of memory one warp's access covers.
 static double contiguous_elements(const Work *work, const Access *access) {
     const Step *step = work->step;
@@ -8,6 +10,8 @@ static double contiguous_elements(const Work *work, const Access *access) {
         return work->columns * (access->strides[WIDTH_AXIS] <= work->columns ? warp_rows : 1);
     if (access == &step->input && step->reduce_strides[REDUCE_RANK - 1] == 1)
         return fmax(1, 32 * LANES / (work->rows * work->columns)); // threads share the depth
+    if (access == &step->output && stores_planes(step, work->tiling))
+        warp_rows = fmin(work->rows, 32);
     return access->strides[WIDTH_AXIS] == 1 ? warp_rows : 1;
 }
 
@@ -47,7 +51,9 @@ double count_epilogue(Work *work, double held_instructions) {
         instructions += held_instructions;
     else
         instructions +=
-            10 * tile->warps_k + (is_fast ? 25 : 90 + access_instructions(&step->output));
+            10 * tile->warps_k + (is_fast ? 25
+                                          : (stores_planes(step, work->tiling) ? 40 : 90) +
+                                                access_instructions(&step->output));
     double elements = work->rows * work->columns / work->tiling->splits, trips = 0;
     count_access(work, &step->output, elements, elements);
     for (int i = 0; i < step->operand_count; i++) {

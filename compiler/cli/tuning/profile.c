@@ -156,8 +156,8 @@ Status profile_schedule(const Program *program, const Schedule *schedule, const 
     Status status = codegen_profiling_kernel(program, schedule, gpu, arena, &target.kernel);
     hold_interrupts(false);
     TRY(status);
-    if (target.kernel.spill_bytes <= TOLERATED_SPILL_BYTES)
+    if (kernel_is_sound(&target.kernel))
         return profile_target(program, &target, device, arena, out_timeline);
-    say_progress("a trial is left out: its kernel spills");
+    say_progress("a trial is left out: its kernel spills or serialises wgmma");
     return OK;
 }

@@ -97,10 +97,10 @@ static Status search_plans(const Machine *machine, const SearchOptions *options,
     return finish_streams(&streams, &solution, arena, &plans[PLAN_BRANCHES]);
 }
 
-// They have no way to heed a goal or a limit, and only groups may be left out of them.
+// They have no way to heed a goal or a limit, and only a few techniques may be left out of them.
 static SearchOptions unconstrained(SearchOptions options) {
     return (SearchOptions){.seed = options.seed,
-                           .without = options.without & BIT(TECHNIQUE_GROUPS),
+                           .without = options.without & techniques_of_every_plan(),
                            .records = options.records,
                            .is_interrupted = options.is_interrupted,
                            .exploration = options.exploration,

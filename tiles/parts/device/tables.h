@@ -44,9 +44,10 @@ typedef struct {
 // How a product or a depthwise step numbers its pixels: see tiles/parts/products/patch.h.
 typedef struct {
     int is_pointwise;
-    int patch_row, patch_image; // the pixel numbers that each takes up
-    int scales_at;              // in the workspace: the tile's biases, and then its scales
-    int runs_per_row;           // of a depthwise step's image
+    int patch_row, patch_image;   // the pixel numbers that each takes up
+    int scales_at;                // in the workspace: the tile's biases, and then its scales
+    int runs_per_row;             // of a depthwise step's image
+    int patch_bytes, patch_count; // where a task takes several patches in turn
     Divisor by_patch_row, by_patch_image, by_runs_per_row;
 } DevicePixels;
 
@@ -65,6 +66,7 @@ enum {
     TRAIT_STORES_FLOATS = 1024, // or anything else
     TRAIT_ADDS_BYTES = 2048,    // its first operand is quantised
     TRAIT_ADDS_FLOATS = 4096,   // or it has one that is not
+    TRAIT_STORES_PLANES = 8192, // a product whose output has each column's rows side by side
 };
 
 // What applies a step's formula and stores the result.
@@ -78,6 +80,7 @@ typedef enum {
 enum {
     STAGING_SKEW = 8,  // floats after each row of staged sums, which spread the rows over the banks
     QUAD_COLUMNS = 32, // a vector for each of the four lanes that share a row of an mma
+    PLANE_VECTORS = 4, // that a thread stores in a row, with TRAIT_STORES_PLANES
     PATCH_ZERO_BYTES = 256, // before a patch, read in place of padding
 };
 

@@ -128,6 +128,33 @@ double copy_stall_cycles(const Gpu *gpu) {
     return gpu->architecture < 80 ? trip_cycles(gpu) : 0;
 }
 
+static double copies_of(const Work *work, int lines) {
+    return ceil(lines * 8 / (32.0 * work->warps));
+}
+
+double copying_instructions(const Work *work) {
+    const Tile *tile = &work->tiling->tile;
+    return 35 + 8 * copies_of(work, tile->rows) + 4 * copies_of(work, tile->columns);
+}
+
+void count_pipeline(Work *work, int stages_ahead, double stage_cycles, double busiest_cycles) {
+    const Gpu *gpu = work->gpu;
+    const Tile *tile = &work->tiling->tile;
+    double input_copies = copies_of(work, tile->rows);
+    double stage_bytes = (work->rows + work->columns) * LINE_BYTES;
+    double arrival =
+        fmax(stage_bytes / gpu->l2_bytes_per_sm_cycle, weights_trip_cycles(work) / stages_ahead);
+    double stages = ceil(work->depth / DEPTH_TILE), early = fmin(stages, stages_ahead);
+    work->setup = alone_cycles(work, 150 + 20 * input_copies +
+                                         early * (20 + 4 * copies_of(work, tile->columns)));
+    work->head = trip_cycles(gpu) + 60 +
+                 fmax(alone_cycles(work, 30 + 9 * input_copies), 25.0 * (stages_ahead + 1));
+    work->body = stages * (fmax(stage_cycles, arrival) + copy_stall_cycles(gpu));
+    work->core = stages * busiest_cycles;
+    work->early_bytes = fmin(early, work->depth / DEPTH_TILE) * work->columns * LINE_BYTES;
+    work->l2_bytes = stage_bytes * work->depth / DEPTH_TILE;
+}
+
 // Fitted to what the virtual GPU's SMs fetch. Sums in registers unroll the code.
 double product_code_bytes(const Tile *tile) {
     return 15000 + 200.0 * accumulators(tile);

@@ -52,5 +52,11 @@ bool step_is_pointwise(const Step *step);
 
 double weights_trip_cycles(const Work *work);
 double copy_stall_cycles(const Gpu *gpu);
+
+// For pipeline.cuh: what a warp spends on filling a stage; and all but the tail of a task whose
+// stages take `stage_cycles` when their lines are there, and keep a unit busy for `busiest_cycles`.
+double copying_instructions(const Work *work);
+void count_pipeline(Work *work, int stages_ahead, double stage_cycles, double busiest_cycles);
+
 double product_code_bytes(const Tile *tile);
 void count_product_tail(Work *work, double held_instructions); // see count_epilogue()

@@ -1,0 +1,31 @@
+#include "tiles/parts/products/warpgroup.h"
+
+enum { WARPGROUP = 4, LEAST_COLUMNS = 32, PATTERN_BYTES = 8 * LINE_BYTES };
+
+const char *warpgroup_fault(const Tile *tile, KernelShape shape) {
+    if (tile->warps_m < WARPGROUP || tile->warps_m % WARPGROUP || tile->warps_n != 1 ||
+        tile->columns < LEAST_COLUMNS)
+        return "whole warpgroups share the rows, and each takes all of 32 or more columns";
+    if (tile->rows % (FRAGMENT * tile->warps_m))
+        return "each warp takes a multiple of 16 rows";
+    return tile->stages < LEAST_WGMMA_STAGES || tile->stages > MOST_WGMMA_STAGES
+               ? "this pipeline has 3 to 8 stages"
+               : layout_fault(tile, DEPTH_TILE, shape);
+}
+
+int64_t warpgroup_shared_bytes(const Problem *problem, const Tile *tile, int64_t loop_bytes) {
+    bool is_staged = !holds_vectors(tile) || !has_fast_product(problem);
+    return max_i64(PATTERN_BYTES + loop_bytes, is_staged * staging_bytes(tile)) +
+           scales_bytes(problem, tile);
+}
+
+// A given schedule may have the method on a GPU that lacks the instruction.
+double warpgroup_cycles(const Work *work) {
+    const Tile *tile = &work->tiling->tile;
+    return 2.0 * tile->rows * tile->columns * DEPTH_TILE /
+           fmax(work->gpu->wgmma_flop_per_sm_cycle, work->gpu->mma_flop_per_sm_cycle);
+}
+
+double warpgroup_passes(const Tile *tile) {
+    return (double)tile->rows / WGMMA_ROWS * (WGMMA_ROWS + tile->columns) * LINE_PASSES;
+}

@@ -1,0 +1,16 @@
+// What the methods on the warpgroups of sm_90a share: the host's side of warpgroup.cuh.
+#pragma once
+
+#include "tiles/parts/products/product.h"
+
+enum { WGMMA_ROWS = 64, LEAST_WGMMA_STAGES = 3, MOST_WGMMA_STAGES = 8 };
+
+// NULL for a valid tile.
+const char *warpgroup_fault(const Tile *tile, KernelShape shape);
+
+// Of a task whose main loop needs `loop_bytes`.
+int64_t warpgroup_shared_bytes(const Problem *problem, const Tile *tile, int64_t loop_bytes);
+
+// For one stage: the tensor cores' cycles, and the passes through shared memory that feed them.
+double warpgroup_cycles(const Work *work);
+double warpgroup_passes(const Tile *tile);
