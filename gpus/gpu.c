@@ -66,7 +66,7 @@ static const Field fields[] = {
     FIELD(stream_step_us, FIELD_REAL, 0.01, 100),
     FIELD(graph_step_us, FIELD_REAL, 0.01, 100),
     FIELD(counter_step_us, FIELD_REAL, 0.01, 100),
-    OPTIONAL_FIELD(wgmma_flop_per_sm_cycle, FIELD_REAL, 1, 1e6),
+    OPTIONAL_FIELD(wgmma_flop_per_sm_cycle, FIELD_REAL, 0, 1e6),
     OPTIONAL_FIELD(dependent_launch_us, FIELD_REAL, 0.01, 100),
 };
 
@@ -220,7 +220,7 @@ static void fill_in_defaults(Gpu *gpu) {
         gpu->first_instruction_cache_kib = H100_FIRST_INSTRUCTION_KIB;
     if (!gpu->instruction_cache_kib)
         gpu->instruction_cache_kib = H100_INSTRUCTION_KIB;
-    if (gpu->wgmma_flop_per_sm_cycle == 0)
+    if (gpu->wgmma_flop_per_sm_cycle < 0)
         gpu->wgmma_flop_per_sm_cycle = gpu->mma_flop_per_sm_cycle * 96 / 65; // as on the H100
     if (gpu->architecture != 90)
         gpu->wgmma_flop_per_sm_cycle = 0;
@@ -233,7 +233,7 @@ static Status parse_description(Bytes bytes, Arena *arena, Gpu *out_gpu) {
     if (!yaml_parser_initialize(&reader.parser))
         return FAIL("out of memory");
     yaml_parser_set_input_string(&reader.parser, bytes.data, bytes.size);
-    *out_gpu = (Gpu){0};
+    *out_gpu = (Gpu){.wgmma_flop_per_sm_cycle = -1}; // 0 may be given
     Status status = read_entries(&reader, out_gpu);
     yaml_parser_delete(&reader.parser);
     fill_in_defaults(out_gpu);

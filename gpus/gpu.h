@@ -23,7 +23,7 @@ typedef struct {
 
     double clock_mhz;
     double mma_flop_per_sm_cycle;   // dense fp16 mma.sync with fp32 accumulation, as reached
-    double wgmma_flop_per_sm_cycle; // the same for wgmma; 0 on all but sm_90
+    double wgmma_flop_per_sm_cycle; // the same for wgmma; 0 where it is not to be used
     double l2_gb_per_s;
     double dram_gb_per_s;
     double l2_bytes_per_sm_cycle; // the most that one SM can pull from L2
@@ -42,6 +42,12 @@ typedef struct {
     // From a kernel's end to the end of the next one's griddepcontrol.wait, in a graph.
     double dependent_launch_us;
 } Gpu;
+
+// By its fastest instruction.
+static inline double gpu_flop_per_sm_cycle(const Gpu *gpu) {
+    return gpu->wgmma_flop_per_sm_cycle > gpu->mma_flop_per_sm_cycle ? gpu->wgmma_flop_per_sm_cycle
+                                                                     : gpu->mma_flop_per_sm_cycle;
+}
 
 // `name_or_path` is a built-in name, or the path of a YAML file. An unknown name lists the known.
 MUST_CHECK Status gpu_load(const char *name_or_path, Arena *arena, Gpu *out_gpu);

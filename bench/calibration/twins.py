@@ -88,6 +88,47 @@ def loop_cycles(bench: Bench, kib: float) -> float:
     return bench.cycles(bench.each_us(run, 4, 16)) / (kib * INSTRUCTIONS_PER_KIB)
 
 
+def hopper_us(bench: Bench, body: str, threads: int, is_cold: bool = False) -> float:
+    """For one turn of a loop of PTX, each with its own KiB at `data`."""
+    ptx = f""".version 8.0\n.target sm_90a\n.address_size 64
+        .visible .entry loop(.param .u64 first, .param .u32 repeats) {{
+        .shared .align 1024 .b8 lines[32776];
+        .reg .u32 n, done; .reg .u64 data, state; .reg .f32 sum<128>; .reg .pred again;
+        ld.param.u64 data, [first]; ld.param.u32 n, [repeats];
+        mbarrier.init.shared.b64 [lines+32768], 1; wgmma.fence.sync.aligned;
+        top: {body} add.u64 data, data, 1024; sub.u32 n, n, 1; setp.ne.u32 again, n, 0;
+        @again bra top; wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0; ret; }}"""
+    device = bench.device
+    kernel = device.kernel(device.create("cuModuleLoadData", ptx.encode()), "loop")
+    data, filler_bytes = device.zeros(1 << 17), int(constant(bench.gpu, "l2_mib") + 1) << 20
+    filler = device.zeros(filler_bytes if is_cold else 1)
+
+    def time_us(count: int) -> float:
+        run = partial(device.launch, kernel, 1, threads, [data, count])
+        return device.time_us(run, partial(device.clear, filler, filler_bytes) if is_cold else run)
+
+    time_us(1)  # which brings the code
+    return (time_us(128) - time_us(64)) / 64
+
+
+def wgmma_cycles(bench: Bench, columns: int) -> float:
+    sums, lines = ", ".join(f"sum{i}" for i in range(columns // 2)), 1 << 62 | 64 << 32 | 64
+    product = f"wgmma.mma_async.sync.aligned.m64n{columns}k16.f32.f16.f16 {{{sums}}}"
+    return (
+        bench.cycles(hopper_us(bench, 8 * f"{product}, {lines}, {lines}, 1, 1, 1, 0, 0;", 128)) / 8
+    )
+
+
+def bulk_copy_ns(bench: Bench, is_cold: bool) -> float:
+    body = """elect.sync done|again, -1;
+        @again mbarrier.arrive.expect_tx.shared.b64 state, [lines+32768], 1024;
+        @again cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes
+            [lines], [data], 1024, [lines+32768];
+        @again mbarrier.try_wait.shared.b64 again, [lines+32768], state;"""
+    first_warp = f"mov.u32 done, %tid.x; setp.ge.u32 again, done, 32; @again bra on; {body} on:"
+    return 1000 * hopper_us(bench, first_warp, 128, is_cold)
+
+
 def overflow_ratio(bench: Bench) -> float:
     return loop_cycles(bench, 144) / loop_cycles(bench, 124)
 
@@ -147,6 +188,12 @@ TWINS: list[tuple[str, Twin, dict[str, float]]] = [
         partial(mma_cycles, name="dependent_mmas"),
         {"h100": 25, "rtx5090": 34.5},
     ),
+    *(
+        (f"`wgmma` on {n} columns, cycles", partial(wgmma_cycles, columns=n), {"h100": cycles})
+        for n, cycles in [(8, 19), (64, 32), (256, 128)]  # [vla], as are the next two
+    ),
+    ("A bulk copy of 1 KiB from L2, ns", partial(bulk_copy_ns, is_cold=False), {"h100": 222}),
+    ("The same from DRAM, ns", partial(bulk_copy_ns, is_cold=True), {"h100": 600}),
     *(
         (
             f"An instruction in a loop of {kib} KiB, cycles",

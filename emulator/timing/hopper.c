@@ -87,7 +87,7 @@ static void time_wgmma(Chip *chip, TimedWarp *warp, const Instruction *at) {
 
     // The calendar's slots are those of mma.sync, two of which do eight columns.
     Calendar *tensor = &warp->scheduler->tensor;
-    warp->slots_owed += columns / 4.0 * gpu->mma_flop_per_sm_cycle / gpu->wgmma_flop_per_sm_cycle;
+    warp->slots_owed += columns / 4.0 * gpu->mma_flop_per_sm_cycle / gpu_flop_per_sm_cycle(gpu);
     int slots = (int)max_i64(1, (int64_t)warp->slots_owed);
     warp->slots_owed -= slots;
     warp->counters->tensor_slots += slots;
