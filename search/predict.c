@@ -27,7 +27,7 @@ static double lower_bound_us(const Machine *machine, Arena *arena) {
         finishes_us[i] += 2 * machine->trip_us;
         chain_us = fmax(chain_us, finishes_us[i]);
     }
-    double flop_per_us = gpu->mma_flop_per_sm_cycle * gpu->sm_count * gpu->clock_mhz;
+    double flop_per_us = gpu_flop_per_sm_cycle(gpu) * gpu->sm_count * gpu->clock_mhz;
     return fmax(chain_us, fmax(flop / flop_per_us, weight_bytes * 1e-3 / gpu->dram_gb_per_s));
 }
 

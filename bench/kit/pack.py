@@ -12,6 +12,7 @@ import tarfile
 import tempfile
 from pathlib import Path
 
+from bench.kit.arrival.workshop import WGMMA
 from bench.kit.schedules import add_schedules
 from bench.suite.bundles import HEADLINE, ROOT, SKELETONS, Bundle, export_missing
 from models.light import miniatures
@@ -88,13 +89,23 @@ def _add_scripts(kit: Path) -> None:
 def _add_skeletons(kit: Path, bundles: list[Bundle]) -> None:
     folder = kit / "skeletons"
     folder.mkdir()
-    for name, build in MINIATURES.items():
+    for name, build in (MINIATURES | {WGMMA: miniatures.wide_layers}).items():
         write_skeleton(build(), folder / f"{name}.onnx")
     for bundle in bundles:
         export_missing(bundle, SKELETONS)
         for model in bundle.models:
             for suffix in (".onnx", ".json"):
                 shutil.copy(SKELETONS / f"{model}{suffix}", folder)
+
+
+def _add_fallbacks(kit: Path) -> None:
+    """A description without wgmma, for each GPU that has it."""
+    (kit / "fallbacks").mkdir()
+    for gpu in GPUS:
+        text = (ROOT / f"gpus/{gpu}.yaml").read_text()
+        text, count = re.subn(r"(?m)^(wgmma_flop_per_sm_cycle:).*", r"\1 0", text)
+        if count:
+            (kit / f"fallbacks/{gpu}.yaml").write_text(text)
 
 
 def _version() -> str:
@@ -120,6 +131,7 @@ def pack(archive: Path, bundles: list[Bundle], gpus: list[str]) -> None:
         _add_libraries(kit)
         _add_scripts(kit)
         _add_skeletons(kit, bundles)
+        _add_fallbacks(kit)
         models = {"small": list(MINIATURES)} | {b.name: list(b.models) for b in bundles}
         fingerprint = _fingerprint(kit)
         cache = archive.parent / f"{FOLDER_NAME}-schedules" / fingerprint

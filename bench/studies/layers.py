@@ -9,6 +9,7 @@ import subprocess
 from pathlib import Path
 
 from bench.calibration.driver import constant, open_device
+from bench.studies.cutlass import hopper
 from bench.studies.cutlass.peer import Peer
 from bench.studies.cutlass.problem import Problem
 from bench.studies.cutlass.streams import time_streams
@@ -65,7 +66,13 @@ def add_peer_times(gpu: str, layers: list[Layer]) -> None:
         peer = Peer(device, gpu)
         start_us = BLOCK_START_CYCLES / constant(gpu, "clock_mhz")
         for layer in filter(is_dense, layers):
-            layer["cutlass_us"] = peer.fastest(Problem.of(layer))[1] - gap_us + start_us
+            problem = Problem.of(layer)
+            # A tensor map takes 64 channels of a tap at a time, which would cripple a stem.
+            if peer.architecture == 90 and problem.channels >= 32:
+                time_us = hopper.fastest_us(peer, problem)
+            else:
+                time_us = peer.fastest(problem)[1]
+            layer["cutlass_us"] = time_us - gap_us + start_us
 
 
 def title(layer: Layer) -> str:

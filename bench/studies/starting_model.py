@@ -11,25 +11,27 @@ BUNDLES = [
     Bundle("light", ("resnet18", "mobilenet_v2", "squeezenet")),
     Bundle("batched", ("resnet18",), batch=4),
     Bundle("varied", ("minilm", "ssdlite")),
+    Bundle("wide", ("resnet18",), batch=8),
     Bundle("heavy", ("resnet50",), batch=8),
+    Bundle("pair", ("resnet18", "resnet50")),
 ]
 
 # Runs of each bundle. The model takes the GPU's rates as features, so one serves them all.
 RUNS = {
-    "h100": (6, 4, 6, 4, 4),
-    "a100": (2, 4, 0, 2, 0),
-    "l4": (2, 4, 2, 2, 0),
-    "orin": (2, 4, 0, 2, 0),
-    "rtx4090": (0, 0, 0, 2, 0),
-    "rtx5090": (0, 2, 0, 0, 0),
-    "b200": (2, 0, 0, 0, 0),
+    "h100": {"deep": 6, "light": 4, "batched": 2, "varied": 4, "wide": 4, "heavy": 2},
+    "a100": {"deep": 2, "light": 4, "varied": 2},
+    "l4": {"deep": 2, "light": 4, "batched": 2, "varied": 2, "pair": 3},
+    "orin": {"deep": 2, "light": 4, "varied": 2, "pair": 3},
+    "rtx4090": {"varied": 2},
+    "rtx5090": {"light": 2},
+    "b200": {"deep": 2},
 }
 
 
 def train(records: Path) -> None:
-    for index, bundle in enumerate(BUNDLES):
+    for bundle in BUNDLES:
         with model_files(bundle) as models:
             for gpu, runs in RUNS.items():
-                if runs[index]:
-                    numbers_of("sample", records, gpu, str(runs[index]), *models)
+                if bundle.name in runs:
+                    numbers_of("sample", records, gpu, str(runs[bundle.name]), *models)
     numbers_of("fit", records, ROOT / "search/learning/starting_model.json")

@@ -63,7 +63,7 @@ def check_kernel(gpu: str, model: Path, schedule: str, folder: Path, runs: bool)
         return 0, 0
     cubin.write_bytes(next(entries(fatbin_of(folder)))[1])
     listing = subprocess.check_output([NVDISASM, "-c", cubin], text=True)
-    return spill_bytes, sum(map(has_spills, main_loops(listing, "HMMA|FFMA")))
+    return spill_bytes, sum(map(has_spills, main_loops(listing, "HG?MMA|FFMA")))
 
 
 def check_all(gpu: str, only_tight: bool) -> None:

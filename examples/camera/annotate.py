@@ -9,6 +9,7 @@ import numpy as np
 
 import weft_cuda
 
+OUTPUTS = ["detect:boxes", "detect:boxes_count", "classify", "segment"]
 YELLOW, BLUE = (0, 220, 255), (255, 90, 0)
 
 
@@ -18,7 +19,7 @@ def main(bundle: str, classes: str) -> None:
     [camera], detector = session.get_inputs(), session.bundle.model("detect")
     for number, data in enumerate(iter(lambda: sys.stdin.buffer.read(camera.nbytes), b"")):
         frame = np.frombuffer(data, np.uint8).reshape(camera.shape)
-        boxes, count, logits, mask = session.run(None, {"camera": frame})
+        boxes, count, logits, mask = session.run(OUTPUTS, {"camera": frame})
 
         drawn = cv2.cvtColor(frame, cv2.COLOR_YUV2BGR_NV12)
         is_person = cv2.resize(mask[0], drawn.shape[1::-1]) > 0.5

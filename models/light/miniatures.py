@@ -29,3 +29,10 @@ def segmenter() -> onnx.ModelProto:
     x = inverted_residual(net, net.apply("HardSwish", net.conv(net.images, 8, 3, 2)), 8, 3, 1)
     net.resize(net.conv(x, 5, gain=1), 16, output="logits")
     return net.finish("miniature segmenter", {"logits": [1, 5, 16, 16]})
+
+
+def wide_layers() -> onnx.ModelProto:
+    """Two convolutions that Hopper's methods can take."""
+    net = _NoiseBuilder(12, seed=0)
+    net.node("Relu", net.conv(net.conv(net.images, 128, 3), 64, 3).name, output="features")
+    return net.finish("wide layers", {"features": [1, 64, 12, 12]})

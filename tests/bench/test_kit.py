@@ -118,6 +118,18 @@ def test_every_step_passes_but_those_that_need_hardware(result):
     assert [row["name"] for row in steps["peers small"]["data"]["skipped"]] == list(results.PEERS)
 
 
+def test_a_fault_in_wgmma_costs_only_its_own_step(archive, result, tmp_path):
+    assert result["steps"]["verify wgmma"]["status"] == "passed"
+    check = unpack(archive, tmp_path)
+    workshop = tmp_path / "weft-gpu-check/bench/kit/arrival/workshop.py"
+    workshop.write_text(workshop.read_text().replace("stages 4", "stages 99"))
+    assert "go on without wgmma" in check("--device", "virtual", "verify small", status=1)
+    steps = statuses(steps_in(tmp_path / "gpu-check.json"))
+    assert (steps["compile wgmma"], steps["verify small"]) == ("failed", "passed")
+    (used,) = tmp_path.glob("weft-gpu-check/work/*/h100-fallback/small/gpu.yaml")
+    assert "wgmma_flop_per_sm_cycle: 0" in used.read_text()
+
+
 def test_every_constant_is_asked_for_or_measured(result):
     asked, timed = (result["steps"][step]["data"]["constants"] for step in ("describe", "measure"))
     from_the_curve = {"first_instruction_cache_kib", "instruction_cache_kib"}

@@ -15,7 +15,16 @@ from bench.kit.arrival import stalls
 from bench.kit.arrival.host import Host, find_tool
 from bench.kit.arrival.jobs import Jobs, Planned
 from bench.kit.arrival.steps import Journal, Json, Skipped, Step
-from bench.kit.arrival.workshop import FIRST, FUSED, ROWS, SEPARATE, SMALL, Workshop, work_folder
+from bench.kit.arrival.workshop import (
+    FIRST,
+    FUSED,
+    ROWS,
+    SEPARATE,
+    SMALL,
+    WGMMA,
+    Workshop,
+    work_folder,
+)
 
 SOAK_LAUNCHES = 10_000
 SANITIZERS = ("memcheck", "racecheck", "synccheck", "initcheck")
@@ -162,10 +171,28 @@ class Check:
         facts = journal.steps["describe"]["data"]
         if not facts["nearest"]:
             raise ValueError(f"{facts['product']} is older than any GPU that Weft supports")
-        with self._start_jobs(facts["nearest"], plan) as jobs:
+        gpu, fallback = facts["nearest"], self._kit / f"fallbacks/{facts['nearest']}.yaml"
+        if (
+            fallback.exists()
+            and any(planned.needs for planned in plan)
+            and not self._try_wgmma(gpu)
+        ):
+            print("The other steps go on without wgmma.", flush=True)
+            gpu = str(fallback)
+        self._take_all(gpu, plan)
+
+    def _take_all(self, gpu: str, plan: list[Planned]) -> None:
+        with self._start_jobs(gpu, plan) as jobs:
             for planned in plan:
                 jobs.wait_for(planned.needs)
-                journal.take(planned.name, planned.limit_s, partial(self._run, planned))
+                self._journal.take(planned.name, planned.limit_s, partial(self._run, planned))
+
+    def _try_wgmma(self, gpu: str) -> bool:
+        """In a bundle of its own, so that a fault in it cannot cost every figure."""
+        (trial,) = self._each("verify", [WGMMA], 20)
+        if self._journal.status(trial.name) != "passed":
+            self._take_all(gpu, [trial])
+        return self._journal.status(trial.name) == "passed"
 
 
 def _chosen(plan: list[Planned], patterns: list[str], journal: Journal) -> list[Planned]:

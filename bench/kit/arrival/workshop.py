@@ -13,6 +13,13 @@ from bench.kit.arrival.steps import Journal, Json, Skipped, Step, Unfinished
 from models.noise import draw_weights
 
 SMALL = "small"
+WGMMA = "wgmma"  # a model, and its bundle, in which each of Hopper's methods has a layer
+WGMMA_SCHEDULE = """weft-schedule 5
+kernel warps 8 blocks_per_sm 1
+step 0 map 144x3x1 tile 16x8 splits 1 strips 1
+step 1 matmul 144x128x72 wgmma tile 128x128 warps 8x1x1 stages 4 splits 1 strips 1
+step 2 matmul 144x64x1152 wgmma_patch tile 128x64 warps 8x1x1 stages 4 splits 1 strips 1
+"""
 # The first steps are theirs, and their fused kernels get bundles of their own.
 FIRST = ("resnets-3", "mobile")
 FUSED, SEPARATE = "-fused", "-separate"  # after a name: the same models with that plan
@@ -40,8 +47,10 @@ def work_folder(kit: Path, manifest: Json) -> Path:
 
 class Workshop:
     def __init__(self, kit: Path, manifest: Json, gpu: str, host: Host, journal: Journal) -> None:
-        self._kit, self._gpu, self._host, self._journal = kit, gpu, host, journal
-        self._bundles: dict[str, list[str]] = manifest["bundles"]
+        """`gpu` is a description's name, or the file of a fallback, whose work is kept apart."""
+        self._kit, self._description, self._host, self._journal = kit, gpu, host, journal
+        self._gpu = gpu = f"{Path(gpu).stem}-fallback" if "/" in gpu else gpu
+        self._bundles: dict[str, list[str]] = manifest["bundles"] | {WGMMA: [WGMMA]}
         self._work = work_folder(kit, manifest)
         self._drawing = {m: threading.Lock() for models in self._bundles.values() for m in models}
         for name in ("models", f"{gpu}/done"):
@@ -74,12 +83,17 @@ class Workshop:
 
     def _compile(self, bundle: str, step: Step) -> None:
         name = bundle.removesuffix(FUSED).removesuffix(SEPARATE)
-        is_fused = bundle == SMALL or bundle.endswith(FUSED)
+        is_fused = bundle in (SMALL, WGMMA) or bundle.endswith(FUSED)
         plan = "fused" if is_fused else "separate" if bundle.endswith(SEPARATE) else "auto"
         folder, packed = self.folder(bundle), self._kit / "schedules" / self._gpu / name
         words = ["weft", "compile", *(f"{m}={self._draw(m)}" for m in self._bundles[name])]
-        words += ["-o", str(folder), "--gpu", self._gpu, "--plan", plan, "--no-libraries"]
+        words += ["-o", str(folder), "--gpu", self._description, "--plan", plan, "--no-libraries"]
         run = partial(self._host.run, step, *words, niceness=NICENESS)
+        if bundle == WGMMA:
+            given = folder.with_suffix(".txt")
+            given.write_text(WGMMA_SCHEDULE)
+            step.judge(run("--precision", "fp16", "--schedule", given))
+            return
         if plan != "separate" and packed.exists():
             # The search that is left is for the plans that are not emitted, and is not used.
             schedule = packed / (FUSED_SCHEDULE if is_fused else SCHEDULE)

@@ -14,13 +14,14 @@ static Measurement take(const Rig *rig, const Microbenchmark *each, int point) {
 }
 
 Status run_microbenchmarks(Device *device, const Gpu *facts, Measurements *out_measurements) {
+    // A fault spoils the context, so the newest instructions come last.
     const Microbenchmark *lists[] = {RATE_MICROBENCHMARKS, LINK_MICROBENCHMARKS,
-                                     CODE_SIZE_MICROBENCHMARKS};
+                                     CODE_SIZE_MICROBENCHMARKS, HOPPER_MICROBENCHMARKS};
     bool can_start_early = facts->architecture >= 90 && device->driver.cuGraphAddDependencies_v2;
     Rig rig;
     TRY(rig_open(device, facts, &rig));
     *out_measurements = (Measurements){0};
-    for (int i = 0; i < COUNT_OF(lists); i++)
+    for (int i = 0; i < COUNT_OF(lists) - (facts->architecture != 90); i++)
         for (const Microbenchmark *each = lists[i]; each->key; each++) {
             if (each->starts_early && !can_start_early)
                 continue;

@@ -2,14 +2,19 @@
 
 import ctypes
 import hashlib
+import math
 import os
 import struct
 import subprocess
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+
+import numpy as np
 
 from bench.calibration.driver import Device, Handle, fatbin
 from bench.studies.cutlass.kernels import cache_folder, headers
+from bench.studies.cutlass.peer import TOLERANCE, Launch, Peer
 from bench.studies.cutlass.problem import Problem
 
 SOURCE = Path(__file__).with_name("hopper.cu")
@@ -67,3 +72,31 @@ class HopperKernel:
         argument, shape = ctypes.create_string_buffer(MOST_PARAMETER_BYTES), (ctypes.c_uint * 7)()
         host.prepare(layer, argument, shape)
         return tuple(shape), argument.raw
+
+
+CONVOLUTIONS = [HopperKernel(True, *tile) for tile in [(64, 64), (64, 128), (128, 128)]]
+PRODUCTS = [HopperKernel(False, *tile) for tile in [(64, 64), (128, 128)]]
+
+
+def fastest_us(peer: Peer, problem: Problem) -> float:
+    """As Peer.fastest() times. These kernels add no bias or residual, which is in their favour."""
+    device = peer.device
+    image, weights = problem.draw("input"), problem.draw("weights")
+    nothing = np.zeros(1, np.float16)
+    expected = problem.reference(image, weights, nothing)
+    expected -= problem.reference(image, -weights, nothing)  # undoes its ReLU
+    buffers = [peer.upload(values) for values in (image, weights, 0 * expected)]
+    times_us: list[float] = []
+    for kernel in PRODUCTS if problem.is_product else CONVOLUTIONS:
+        tiles = math.ceil(problem.rows / kernel.rows) * math.ceil(problem.filters / kernel.columns)
+        if times_us and (kernel.columns >= 2 * problem.filters or 4 * tiles < peer.sm_count):
+            continue
+        shape, argument = kernel.prepare(device, problem, buffers, peer.sm_count)
+        module = device.create("cuModuleLoadData", kernel.image())
+        run = partial(peer.launch, Launch(device.kernel(module, "run", shape[-1]), shape, argument))
+        times_us.append(device.time_us(run, run))
+        peer.check(buffers[-1], expected, f"{kernel} on {problem}", TOLERANCE)
+        device.call("cuModuleUnload", module)
+    for buffer in buffers:
+        device.call("cuMemFree_v2", buffer)
+    return min(times_us)

@@ -70,7 +70,7 @@ static json_t *pack_slot(const Program *program, const Schedule *schedule, int s
 static json_t *pack_gpu(const Gpu *gpu) {
     return json_pack("{si sf sf sf}",
         "sm_count", gpu->sm_count,
-        "peak_tflop_per_s", gpu->mma_flop_per_sm_cycle * gpu->sm_count * gpu->clock_mhz / 1e6,
+        "peak_tflop_per_s", gpu_flop_per_sm_cycle(gpu) * gpu->sm_count * gpu->clock_mhz / 1e6,
         "dram_gb_per_s", gpu->dram_gb_per_s,
         "l2_gb_per_s", gpu->l2_gb_per_s);
 }

@@ -22,8 +22,7 @@ int64_t warpgroup_shared_bytes(const Problem *problem, const Tile *tile, int64_t
 // A given schedule may have the method on a GPU that lacks the instruction.
 double warpgroup_cycles(const Work *work) {
     const Tile *tile = &work->tiling->tile;
-    return 2.0 * tile->rows * tile->columns * DEPTH_TILE /
-           fmax(work->gpu->wgmma_flop_per_sm_cycle, work->gpu->mma_flop_per_sm_cycle);
+    return 2.0 * tile->rows * tile->columns * DEPTH_TILE / gpu_flop_per_sm_cycle(work->gpu);
 }
 
 double warpgroup_passes(const Tile *tile) {

@@ -3,7 +3,9 @@
 #define WEFT_PROBE_H
 
 enum {
-    MMA_CHAINS = 8,   // independent ones in each warp, to hide the latency
+    MMA_CHAINS = 8, // independent ones in each warp, to hide the latency
+    WGMMA_COLUMNS = 64,
+    WGMMA_BATCH = 16, // between waits, which other warpgroups fill
     LINK_BYTES = 128, // a cache line for each link of a chain
     READ_BYTES = 16,
     MAILBOXES = 32, // hops take them in turn, since each slice of L2 is at its own distance

@@ -23,6 +23,14 @@ static Status mma_rate(const Rig *rig, double *out_flop_per_cycle) {
     return OK;
 }
 
+static Status wgmma_rate(const Rig *rig, double *out_flop_per_cycle) {
+    double cycles = 0;
+    TRY(cycles_per_repeat(
+        rig, (Launch){"wgmma_rate", 1, WIDE_BLOCK, .repeats = repeats(rig, 1024, 16)}, &cycles));
+    *out_flop_per_cycle = WIDE_BLOCK / 32.0 * WGMMA_BATCH * 2 * 16 * WGMMA_COLUMNS * 16 / cycles;
+    return OK;
+}
+
 // Every SM reads at full occupancy, until `bytes` have been read in all.
 static Launch wide_read(const Rig *rig, unsigned set_bytes, double bytes) {
     int blocks = rig->gpu->sm_count * (rig->gpu->threads_per_sm / WIDE_BLOCK);
@@ -120,5 +128,10 @@ const Microbenchmark RATE_MICROBENCHMARKS[] = {
     {"l2_latency_cycles", .measure = l2_latency},
     {"l2_crossing_cycles", .measure = l2_crossing},
     {"dram_latency_cycles", .measure = dram_latency},
+    {0},
+};
+
+const Microbenchmark HOPPER_MICROBENCHMARKS[] = {
+    {"wgmma_flop_per_sm_cycle", .measure = wgmma_rate},
     {0},
 };

@@ -43,7 +43,7 @@ typedef struct {
 } Microbenchmark;
 
 extern const Microbenchmark RATE_MICROBENCHMARKS[], LINK_MICROBENCHMARKS[],
-    CODE_SIZE_MICROBENCHMARKS[];
+    CODE_SIZE_MICROBENCHMARKS[], HOPPER_MICROBENCHMARKS[];
 
 MUST_CHECK Status rig_compile(const Gpu *gpu, Arena *arena, const void **out_image);
 MUST_CHECK Status rig_open(Device *device, const Gpu *gpu, Rig *out_rig);
