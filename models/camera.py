@@ -62,12 +62,14 @@ def write_video(folder: Path, frames: int) -> None:
     """A camera that pans along three photographs."""
     names = ("coffee.png", "astronaut.png", "chelsea.png")
     pictures = [Image.open(photograph(name)).convert("RGB") for name in names]
-    wall = Image.new("RGB", (3 * WIDTH // 2, HEIGHT), "white")
-    for place, picture in enumerate(pictures):
-        picture.thumbnail((WIDTH // 2 - 20, HEIGHT))
-        wall.paste(picture, (place * WIDTH // 2 + 10, (HEIGHT - picture.height) // 2))
+    widths = HEIGHT // 2, HEIGHT, HEIGHT // 2
+    wall, left = Image.new("RGB", (sum(widths) + 40, HEIGHT), (25, 25, 25)), 10
+    for picture, width in zip(pictures, widths, strict=True):
+        height = picture.height * width // picture.width
+        wall.paste(picture.resize((width, height)), (left, (HEIGHT - height) // 2))
+        left += width + 10
     wall.save(folder / "wall.png")
-    pan = f"crop={WIDTH}:{HEIGHT}:n*{WIDTH // 2}/{max(frames - 1, 1)}:0"
+    pan = f"crop={WIDTH}:{HEIGHT}:n*{wall.width - WIDTH}/{max(frames - 1, 1)}:0"
     command = f"ffmpeg -v error -y -loop 1 -r 4 -i wall.png -vf {pan} -frames:v {frames} -q:v 2"
     subprocess.run([*command.split(), "-c:v", "mpeg4", "video.mp4"], cwd=folder, check=True)
 

@@ -1,7 +1,7 @@
 """Exports whole detectors, with their post-processing, as their makers' exporters write them.
 
-The weights are seeded. Batch norms take their statistics from the photograph, and each threshold
-lets hundreds of candidates pass on it. NAME.npz holds the photograph as the input.
+The weights are seeded. Batch norms take their statistics from the photograph. Seeded scores lie
+close together, so each threshold is put in a gap between them. NAME.npz holds the photograph as the input.
 """
 
 import argparse
@@ -17,7 +17,8 @@ import torch
 from PIL import Image
 from torchvision.models import detection
 
-CANDIDATES = 400
+# How many candidates pass. The cost of post-processing is timed on YOLOv8n, with hundreds.
+FEW, MANY = range(20, 60), range(320, 420)
 YOLOS = [f"{size}{task}" for size in ("yolov8n", "yolo11n") for task in ("", "-seg", "-pose")]
 
 
@@ -40,6 +41,13 @@ def fit_batch_norms(model: Any, inputs: Any) -> None:
     model.eval()
 
 
+def threshold_for(scores: Any, counts: range) -> float:
+    """In the widest gap that lets so many pass."""
+    best = scores.topk(min(counts.stop, len(scores))).values[counts.start - 1 :]
+    at = int((best[:-1] - best[1:]).argmax())
+    return float(best[at : at + 2].mean())
+
+
 def export_yolo(name: str, photograph: Path, path: Path, has_nms: bool) -> Any:
     os.environ.update(YOLO_OFFLINE="true", YOLO_AUTOINSTALL="false", YOLO_VERBOSE="false")
     from ultralytics import YOLO
@@ -53,9 +61,9 @@ def export_yolo(name: str, photograph: Path, path: Path, has_nms: bool) -> Any:
     rows = yolo.model(image)
     while not isinstance(rows, torch.Tensor):
         rows = rows[0]
-    scores = rows[0, 4 : 4 + head.nc].amax(0).topk(CANDIDATES + 1).values
+    least = threshold_for(rows[0, 4 : 4 + head.nc].amax(0), MANY if name == "yolov8n" else FEW)
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
-        shutil.move(yolo.export(format="onnx", nms=has_nms, conf=float(scores[-2:].mean())), path)
+        shutil.move(yolo.export(format="onnx", nms=has_nms, conf=least), path)
     return image
 
 
@@ -89,6 +97,7 @@ TORCHVISION = {
 def export_torchvision(name: str, photograph: Path, path: Path) -> Any:
     image, model = picture(photograph, 320), TORCHVISION[name]()
     fit_batch_norms(model, image)
+    getattr(model, "roi_heads", model).score_thresh = threshold_for(model(image)[0]["scores"], FEW)
     names = {"input_names": ["images"], "output_names": list(model(image)[0])}
     torch.onnx.export(model, (image,), path, dynamo=False, opset_version=17, **names)
     return image

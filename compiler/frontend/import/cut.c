@@ -64,6 +64,5 @@ const char *import_suggest_cut(const Importer *importer, const Onnx__NodeProto *
     }
     for (size_t i = 0; i < onnx->n_output; i++)
         list_if_computed(&frontier, or_empty(onnx->output[i]->name));
-    return frontier.count && frontier.count <= MOST_SUGGESTED ? frontier.options.data
-                                                              : " --cut MODEL:TENSOR";
+    return frontier.count && frontier.count <= MOST_SUGGESTED ? frontier.options.data : NULL;
 }

@@ -36,7 +36,7 @@ struct Importer {
 MUST_CHECK Status import_apply_options(const ModelSource *source, Onnx__GraphProto *graph);
 
 // The options, each after a space, that end the model just before the operators that it lacks, and
-// before `refused`, which may be NULL.
+// before `refused`, which may be NULL. NULL if nothing is computed before them, or far too much.
 const char *import_suggest_cut(const Importer *importer, const Onnx__NodeProto *refused);
 
 // One failure lists every needed operator that the table lacks.

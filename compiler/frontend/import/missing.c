@@ -74,7 +74,7 @@ Status import_check_operators(const Importer *importer) {
     const Onnx__NodeProto *caller = NULL;
     for (; importer->outer; importer = importer->outer)
         caller = importer->caller;
-    return FAIL("uses operators that are not supported:%s\nexport the model without them, or end "
-                "it before them with%s",
-                list.data, import_suggest_cut(importer, caller));
+    const char *cuts = import_suggest_cut(importer, caller);
+    return FAIL("uses operators that are not supported:%s\nexport the model without them%s%s",
+                list.data, cuts ? ", or end it before them with" : "", cuts ? cuts : "");
 }

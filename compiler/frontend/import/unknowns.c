@@ -10,8 +10,9 @@ enum { MOST_BOUND_ELEMENTS = 64 };
 const char *import_way_to_cut(const Importer *importer, const Onnx__NodeProto *stored) {
     for (; importer->outer; importer = importer->outer)
         stored = importer->caller;
-    return arena_printf(importer->scratch, "end the model before it with%s",
-                        import_suggest_cut(importer, stored));
+    const char *cuts = import_suggest_cut(importer, stored);
+    return cuts ? arena_printf(importer->scratch, "end the model before it with%s", cuts)
+                : "export the model without it";
 }
 
 // The options that would make the tensor a constant; NULL if it depends on data.
