@@ -115,6 +115,7 @@ template <class WarpShare, int STAGES> struct WarpgroupPatchTile {
             fence_for_products();
             __syncthreads(); // this stage has landed, and no product reads the one before last
             UNROLLED (k, FRAGMENTS_K) {
+                wait_for_products<1>(); // ptxas serialises them if more hold registers
                 uint4 inputs[Warp::FRAGMENTS_M];
                 UNROLLED (m, Warp::FRAGMENTS_M)
                     inputs[m] = load_matrices(rows[m] + k * 2 * CHUNK_BYTES);
@@ -126,7 +127,6 @@ template <class WarpShare, int STAGES> struct WarpgroupPatchTile {
                     load_weights(free_stage, loading);
                 if (k == 1)
                     load_next_patch(job, at);
-                wait_for_products<1>(); // ptxas serialises them if more hold registers
             }
             at = after(at), loading = after(loading);
             stage = stage_after(stage), free_stage = stage_after(free_stage);
