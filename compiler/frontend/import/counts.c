@@ -21,9 +21,10 @@ static const char *count_name(const Importer *importer, int tensor) {
 static void report_count(Importer *importer, const char *subject, int tensor, int axis, int count) {
     Graph *graph = importer->graph;
     PUSH(importer->scratch, &importer->whole->lengths.counts, count);
-    graph_note(graph, "%s has room for %" PRId64 " rows; the added output %s says how many are real",
-        subject, graph->tensors.items[tensor].shape.dims[axis],
-        quoted(importer->scratch, graph->tensors.items[count].name));
+    graph_note(graph,
+               "%s has room for %" PRId64 " rows; the added output %s says how many are real",
+               subject, graph->tensors.items[tensor].shape.dims[axis],
+               quoted(importer->scratch, graph->tensors.items[count].name));
 }
 
 // Each of these three gives its count as a second output. `mask` is from read_unpacked().
@@ -65,8 +66,7 @@ static Status add_selection(Importer *importer, Site *site, int mask) {
                                   quoted(importer->scratch, node->name)),
                      result, axis, count);
     int scalar = build_reshape(site->b, count, (Shape){0});
-    dynamic_for(&importer->whole->lengths, result)->length =
-        (Length){true, axis, scalar};
+    dynamic_for(&importer->whole->lengths, result)->length = (Length){true, axis, scalar};
     return OK;
 }
 

@@ -8,7 +8,7 @@
 typedef struct {
     bool is_open;
     int axis;
-    int count;        // an int64 scalar
+    int count; // an int64 scalar
 } Length;
 
 // Of a tensor that is computed from lengths, such as a shape: two constants between which each of
