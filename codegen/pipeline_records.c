@@ -21,7 +21,7 @@ static void list_tensors(const Program *program, PortKind kind, Arena *arena,
 
 static uint32_t tensor_of(const PipelineRecords *records, int buffer) {
     uint32_t tensor = 0;
-    while (records->tensors.items[tensor]->buffer != buffer)
+    while ((int)tensor < records->tensors.count && records->tensors.items[tensor]->buffer != buffer)
         tensor++;
     return tensor;
 }

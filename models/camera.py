@@ -49,8 +49,8 @@ def with_suppression(yolox: onnx.ModelProto) -> onnx.ModelProto:
     grid = [(x, y, it) for it in STRIDES for y in range(SIDE // it) for x in range(SIDE // it)]
     cells, strides = np.hsplit(np.array(grid, np.float32), [2])
     constants = {"cells": cells, "strides": strides, "half_strides": strides / 2}
-    constants |= {"overlap": np.float32([0.45]), "least_score": np.float32([0.4])}
-    constants |= {"most": np.int64([16]), "last": np.array(2)}
+    constants |= {"overlap": np.array([0.45], "f4"), "least_score": np.array([0.4], "f4")}
+    constants |= {"most": np.array([16]), "last": np.array(2)}
     tail = parser.parse_graph(SUPPRESSION)
     yolox.graph.node.extend(tail.node)
     yolox.graph.initializer.extend(numpy_helper.from_array(v, k) for k, v in constants.items())

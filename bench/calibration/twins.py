@@ -190,7 +190,7 @@ TWINS: list[tuple[str, Twin, dict[str, float]]] = [
     ),
     *(
         (f"`wgmma` on {n} columns, cycles", partial(wgmma_cycles, columns=n), {"h100": cycles})
-        for n, cycles in [(8, 19), (64, 32), (256, 128)]  # [vla], as are the next two
+        for n, cycles in [(8, 19.0), (64, 32.0), (256, 128.0)]  # [vla], as are the next two
     ),
     ("A bulk copy of 1 KiB from L2, ns", partial(bulk_copy_ns, is_cold=False), {"h100": 222}),
     ("The same from DRAM, ns", partial(bulk_copy_ns, is_cold=True), {"h100": 600}),

@@ -31,4 +31,4 @@ size_t control_bytes(const Layout *layout); // Control, the counters and the fla
 
 // A bit for each model whose tasks may be left out or cut short.
 uint64_t guarded_models(const Program *program);
-DeviceGuard describe_guard(const Layout *layout, int step); // the last of its group
+DeviceGuard describe_guard(const Layout *layout, int index); // of the last step of a group

@@ -85,7 +85,7 @@ static CUresult encode_im2col(CUcontext context, Tensor tensor, const int *lower
     REQUIRE(map.rank >= 3, "rank is 3 to 5 for im2col");
     REQUIRE(channels >= 1 && channels <= 256 && pixels >= 1 && pixels <= 1024,
             "box has 1 to 256 channels, and 1 to 1024 pixels");
-    int limit = 1 << (16 / (map.rank - 2) - 1);
+    int limit = map.rank == 3 ? 1 << 15 : map.rank == 4 ? 1 << 7 : 1 << 4;
     for (int axis = 0; axis < map.rank - 2; axis++) {
         REQUIRE(min_i64(lower[axis], upper[axis]) >= -limit &&
                     max_i64(lower[axis], upper[axis]) < limit &&

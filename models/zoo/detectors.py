@@ -1,7 +1,8 @@
 """Exports whole detectors, with their post-processing, as their makers' exporters write them.
 
 The weights are seeded. Batch norms take their statistics from the photograph. Seeded scores lie
-close together, so each threshold is put in a gap between them. NAME.npz holds the photograph as the input.
+close together, so each threshold is put in a gap between them. NAME.npz holds the photograph as
+the input.
 """
 
 import argparse

@@ -138,9 +138,9 @@ def test_triton_product(device, depth, order):
     kernels = importlib.import_module("bench.calibration.matmul_kernel")
     m, n, k = 128, 96, 320
     a, b = (np.asarray(each, order=it) for each, it in zip(factors(m, n, k), order, strict=True))
-    names = "m n k a_stride_m a_stride_k b_stride_k b_stride_n block_m block_n block_k".split()
-    values = m, n, k, *(stride // 2 for stride in a.strides + b.strides), 64, 32, depth
-    constants = dict(zip(names, values, strict=True))
+    names = "a_stride_m", "a_stride_k", "b_stride_k", "b_stride_n"
+    constants = {name: at // 2 for name, at in zip(names, a.strides + b.strides, strict=True)}
+    constants |= {"m": m, "n": n, "k": k, "block_m": 64, "block_n": 32, "block_k": depth}
     ptx, _, shared_bytes = kernels.compile_matmul("fp16", constants, 3, 4, 90)
     assert "wgmma" in ptx
     expected = (a.astype(int) @ b.astype(int)).astype(np.float16)

@@ -19,7 +19,7 @@
 MUST_CHECK Status inputs_from_options(Session *session, Arguments *arguments, Inputs *out_inputs);
 
 // Of the running models. `inputs` may be NULL, and else says which are sources.
-InputPorts session_input_ports(const Session *session, const Inputs *inputs);
+InputPorts session_input_ports(const Session *session, const Inputs *given);
 
 // Every tensor by number, with the data of the running models' inputs.
 MUST_CHECK Status inputs_load(const Session *session, const Inputs *inputs, Arena *arena,

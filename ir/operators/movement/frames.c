@@ -42,7 +42,7 @@ static Status run_frame(const Call *call) {
     const Tensor *boxes = call_input(call, BOXES);
     const Placement place =
         boxes ? place_box(&fit, box_in_frame(&fit, boxes->data)) : fit.placement;
-    float *picture = call_output(call, 0)->data, values[3];
+    float *picture = call_output(call, 0)->data, values[3] = {0};
     int64_t area = (int64_t)fit.picture_height * fit.picture_width;
     for (int64_t i = 0; i < area; i++) {
         sample_pixel(&fit, &place, call_input(call, BYTES)->data, (int)(i / fit.picture_width),

@@ -70,9 +70,7 @@ class ModelInfo:
     def to_frame(self, points: ArrayLike) -> NDArray[np.float32]:
         """Maps rows of x and y by turns, such as boxes, from the model's picture to the frame."""
         given = np.asarray(points, np.float32)
-        scale, offset = (
-            np.resize(np.float32(it), given.shape[-1]) for it in (self.scale, self.offset)
-        )
+        scale, offset = (np.resize(it, given.shape[-1]) for it in (self.scale, self.offset))
         return np.asarray(given * scale + offset, np.float32)
 
 
