@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -48,7 +49,7 @@ suppress (float[1,3549,85] output) => (float[found,5] boxes) {
 def with_suppression(yolox: onnx.ModelProto) -> onnx.ModelProto:
     grid = [(x, y, it) for it in STRIDES for y in range(SIDE // it) for x in range(SIDE // it)]
     cells, strides = np.hsplit(np.array(grid, np.float32), [2])
-    constants = {"cells": cells, "strides": strides, "half_strides": strides / 2}
+    constants: dict[str, Any] = {"cells": cells, "strides": strides, "half_strides": strides / 2}
     constants |= {"overlap": np.array([0.45], "f4"), "least_score": np.array([0.4], "f4")}
     constants |= {"most": np.array([16]), "last": np.array(2)}
     tail = parser.parse_graph(SUPPRESSION)

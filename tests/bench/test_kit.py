@@ -288,7 +288,7 @@ def test_a_host_too_old_for_the_programs_and_a_step_that_fails(archive, tmp_path
     steps = json.loads((tmp_path / "gpu-check.json").read_text())["steps"]
     assert steps["host"]["data"]["programs"] == "bin-own-libc"
     assert {name: step["status"] for name, step in steps.items()} == {
-        **dict.fromkeys(("host", "describe"), "passed"),
+        **dict.fromkeys(("host", "describe", "compile wgmma", "verify wgmma"), "passed"),
         **dict.fromkeys(("compile small", "compile small-separate"), "failed"),
         **dict.fromkeys(("verify small", "verify small-separate"), "skipped"),
     }
@@ -411,7 +411,7 @@ def test_folding(result, checkout, tiny_models, tmp_path):
     assert new["l2_gb_per_s"] == pytest.approx(1.5 * old["l2_gb_per_s"], 1e-3)
     assert all(new[key] == old[key] for key in ("graph_step_us", "clock_mhz", "sm_count"))
     assert "**measured** on NVIDIA H100 80GB HBM3" in (checkout / "docs/benchmarks.md").read_text()
-    assert (checkout / "docs/gpu-check.md").read_text().count("13 of 21 steps passed") == 2
+    assert (checkout / "docs/gpu-check.md").read_text().count("15 of 23 steps passed") == 2
     page = (checkout / "docs/gpu-check.md").read_text()
     assert "| `h100` | `release_hop_us` | 0.65 |" in page
     assert "| `another` | `stalls small` | no_instruction: 1; barrier: 2 |" in page

@@ -84,17 +84,20 @@ def test_target(gpu, model, tool, tmp_path):
     weft("compile", model, "--gpu", gpu, "-o", bundle)
     assert json.loads((bundle / "report.json").read_text())["kernel"]["spill_bytes"] <= 64
 
-    (cubin_header, cubin), (ptx_header, ptx) = entries(fatbin_of(bundle))
+    (cubin_header, cubin), (ptx_header, ptx), *portable = entries(fatbin_of(bundle))
+    if b"wgmma.mma_async" in ptx:
+        architecture, [(_, for_newer_gpus)] = "90a", portable
+        assert b".target sm_90\n" in for_newer_gpus and b"wgmma.mma_async" not in for_newer_gpus
     (tmp_path / "kernel.cubin").write_bytes(cubin)
     listing = tool("nvdisasm")("-c", tmp_path / "kernel.cubin")
     assert re.search(rf"(\.target\s+sm_|EF_CUDA_SM){architecture}\b", listing)  # NVRTC 13, 12
     loops = main_loops(listing)
     source = (bundle / "kernel.cu").read_text()
     methods = re.findall(r"return run_(gather|resident|diagonal|direct)<Kernel", source)
-    assert len(loops) == len(methods) > 1
+    assert len(loops) == len(methods) > 1 - source.count("return run_wgmma")
     assert sum("LDG" in loop for loop in loops) == len(loops) - methods.count("diagonal")
     assert sum("LDSM" in loop for loop in loops) == len(loops) - methods.count("direct")
-    assert not any(map(has_spills, loops))
+    assert not any(map(has_spills, main_loops(listing, "HG?MMA")))
 
     # Our container is the one that NVIDIA's tool writes, which strips the PTX's comments.
     tool("fatbinary")(

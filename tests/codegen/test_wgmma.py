@@ -74,11 +74,16 @@ def test_they_are_right_on_hopper_and_through_the_ptx_on_a_newer_gpu(tmp_path, w
     np.testing.assert_array_equal(np.load(tmp_path / "h100.npy"), np.load(tmp_path / "b200.npy"))
 
 
-def test_ptxas_neither_serialises_nor_spills(tmp_path, require):
+@pytest.mark.parametrize("plan", ["fused", "separate"])
+def test_large_layers_get_them_and_ptxas_has_no_complaint(tmp_path, require, plan):
     require(shutil.which("ptxas"), "ptxas")
-    ptx = re.sub(
-        r"\.version \S+", ".version 8.8", (compile_layers(tmp_path, 8) / "kernel.ptx").read_text()
-    )
+    nodes = [node("Conv", "x w", "a", pads=[1] * 4), node("Conv", "a v", "b"), node("Conv", "b v")]
+    weights = {"w": noise(512, 256, 3, 3) / 48, "v": noise(512, 512, 1, 1) / 23}
+    onnx.save(make_model(nodes, {"x": (8, 256, 56, 56)}, weights), tmp_path / "m.onnx")
+    options = "--gpu=h100", "--precision=fp16", "--no-libraries", f"--plan={plan}"
+    weft("compile", tmp_path / "m.onnx", *options, "-o", tmp_path / "out")
+    assert " wgmma" in (tmp_path / "out/schedule.txt").read_text()
+    ptx = re.sub(r"\.version \S+", ".version 8.8", (tmp_path / "out/kernel.ptx").read_text())
     command = ["ptxas", "-arch=sm_90a", "-v", "-o", tmp_path / "cubin", "-"]
     log = subprocess.run(command, input=ptx, text=True, capture_output=True, check=True).stderr
-    assert "serialized" not in log and " 0 bytes spill stores" in log
+    assert "serialized" not in log and not re.search(r"[1-9]\d* bytes spill", log), log

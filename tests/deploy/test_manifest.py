@@ -112,7 +112,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}, *a{i}]\n" for 
         ("models:\n  a: {priority: 1}", "line 2: a model needs its `file`"),
         ("models:\n  ../a: a.onnx", "cannot name a model"),
         ("name: a b\nmodels: [a]", 'line 1: "a b" cannot name a bundle'),
-        ("version: 2\nnew: 1", "upgrade Weft"),
+        ("version: 3\nnew: 1", "upgrade Weft"),
         ("models: [a]\n---\nmodels: [b]", "line 2: a second document"),
         ("models: [absent.onnx]", "absent.onnx: cannot open"),
         ("models:\n  a: {file: nets/pair.onnx, pixels: bgr}", 'its `inputs`, which are "a", "b"'),

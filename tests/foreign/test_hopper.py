@@ -132,11 +132,9 @@ def factors(m, n, k):
     return [random.integers(-9, 10, shape).astype(np.float16) for shape in [(m, k), (k, n)]]
 
 
-# The depth of a tile chooses the swizzle, and the strides choose the transpositions.
-@pytest.mark.parametrize(("depth", "order"), [(16, "CF"), (32, "FC"), (64, "CC")])
-def test_triton_product(device, depth, order):
+def check_triton(device, depth, order, k, edit=lambda ptx: ptx):
     kernels = importlib.import_module("bench.calibration.matmul_kernel")
-    m, n, k = 128, 96, 320
+    m, n = 128, 96
     a, b = (np.asarray(each, order=it) for each, it in zip(factors(m, n, k), order, strict=True))
     names = "a_stride_m", "a_stride_k", "b_stride_k", "b_stride_n"
     constants = {name: at // 2 for name, at in zip(names, a.strides + b.strides, strict=True)}
@@ -145,9 +143,17 @@ def test_triton_product(device, depth, order):
     assert "wgmma" in ptx
     expected = (a.astype(int) @ b.astype(int)).astype(np.float16)
     buffers = [upload(device, each) for each in (a, b, 0 * expected)]
-    kernel = device.kernel(device.create("cuModuleLoadData", ptx.encode()), "matmul", shared_bytes)
+    kernel = device.kernel(
+        device.create("cuModuleLoadData", edit(ptx).encode()), "matmul", shared_bytes
+    )
     device.launch(kernel, 6, 128, [*buffers, 0, 0], shared_bytes)
     np.testing.assert_array_equal(download(device, buffers[2], expected), expected)
+
+
+# The depth of a tile chooses the swizzle, and the strides choose the transpositions.
+@pytest.mark.parametrize(("depth", "order"), [(16, "CF"), (32, "FC"), (64, "CC")])
+def test_triton_product(device, depth, order):
+    check_triton(device, depth, order, 320)
 
 
 PLAIN_COPIES = b""".version 8.0
@@ -185,3 +191,24 @@ def test_the_driver_refuses_a_bad_tensor_map(device, stride, box, said):
     arguments = 6, 2, device.zeros(256), *sizes, struct.pack("2I", 1, 1), 0, 0, 0, 0
     with pytest.raises(DriverError, match=said):
         device.call("cuTensorMapEncodeTiled", Handle(), *arguments)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "replacement", "finding"),
+    [
+        (r"wgmma\.wait_group[^;]*;", "", "before its wait"),
+        (r"wgmma\.fence\S*;", "", "no wgmma.fence"),
+        (r"fence\.proxy\.async\S*;", "", "no fence.proxy.async"),
+    ],
+)
+def test_a_fault_in_tritons_product_is_found(device, pattern, replacement, finding):
+    with pytest.raises(DriverError, match=finding):
+        check_triton(device, 32, "CC", 200, lambda ptx: re.sub(pattern, replacement, ptx))
+
+
+def test_a_bulk_copy_that_is_not_awaited_is_found(device):
+    ptx = re.sub(rb"again:.*again;", b"", PLAIN_COPIES, flags=re.S)
+    kernel = device.kernel(device.create("cuModuleLoadData", ptx), "turn")
+    with pytest.raises(DriverError, match="bulk copy's target before its wait"):
+        device.launch(kernel, 1, 1, [device.zeros(80)])
+        device.call("cuCtxSynchronize")

@@ -282,7 +282,7 @@ def test_suppression_may_turn_at_near_ties_only(judge):
         return [
             np.r_[kept, np.full((spare, 3), -1)],
             np.concatenate([found, last.repeat(spare, 1)], 1),
-            ints(len(kept)),
+            *[ints(len(kept))] * 2,
         ]
 
     model, inputs = delicate.suppression()

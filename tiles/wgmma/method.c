@@ -16,7 +16,7 @@ static void offer(TilingList *out, Tile tile) {
                                           tile_bytes(out->problem, &tile) > limits->shared_bytes;)
         tile.stages--;
     if (!warpgroup_fault(&tile, limits->shape) &&
-        accumulators(&tile) + 3 * copied_rows + LOOP_REGISTERS <= limits->registers)
+        accumulators(&tile) + 3 * copied_rows + LOOP_REGISTERS <= warpgroup_registers(limits))
         offer_tile(out, tile);
 }
 

@@ -31,7 +31,8 @@ static void offer(TilingList *out, Tile tile) {
     int registers = accumulators(&tile) + LOOP_REGISTERS +
                     REGISTERS_PER_FRAGMENT * tile.rows / tile.warps_m / FRAGMENT;
     tile.stages = LEAST_WGMMA_STAGES;
-    if (warpgroup_fault(&tile, limits->shape) || tile.warps_k > 1 || registers > limits->registers)
+    if (warpgroup_fault(&tile, limits->shape) || tile.warps_k > 1 ||
+        registers > warpgroup_registers(limits))
         return;
     tile.is_padded = wants_padding(out);
     for (int splits = 1; splits; splits = next_splits(out, splits)) {

@@ -13,6 +13,13 @@ const char *warpgroup_fault(const Tile *tile, KernelShape shape) {
                : layout_fault(tile, DEPTH_TILE, shape);
 }
 
+// Where registers are short, ptxas serialises the products instead of spilling. A fused kernel
+// keeps many through all of its tasks.
+int warpgroup_registers(const TileLimits *limits) {
+    enum { FUSED_MARGIN = 56 };
+    return limits->registers - (limits->is_own_kernel ? 0 : FUSED_MARGIN);
+}
+
 int64_t warpgroup_shared_bytes(const Problem *problem, const Tile *tile, int64_t loop_bytes) {
     bool is_staged = !holds_vectors(tile) || !has_fast_product(problem);
     return max_i64(PATTERN_BYTES + loop_bytes, is_staged * staging_bytes(tile)) +

@@ -8,6 +8,9 @@ enum { WGMMA_ROWS = 64, LEAST_WGMMA_STAGES = 3, MOST_WGMMA_STAGES = 8 };
 // NULL for a valid tile.
 const char *warpgroup_fault(const Tile *tile, KernelShape shape);
 
+// Those of a thread that a tile may plan on.
+int warpgroup_registers(const TileLimits *limits);
+
 // Of a task whose main loop needs `loop_bytes`.
 int64_t warpgroup_shared_bytes(const Problem *problem, const Tile *tile, int64_t loop_bytes);
 
