@@ -49,13 +49,20 @@ typedef struct {
     Status status;
 } Build;
 
+static bool gives_machine_code(const Build *it) {
+    return it->architecture[0] == 's';
+}
+
 static nvrtcResult compile(const Build *it, nvrtcProgram program) {
-    const char *options[] = {arena_printf(it->arena, "--gpu-architecture=%s", it->architecture),
-                             "--std=c++17", "--generate-line-info", "--ptxas-options=--verbose",
-                             "--no-cache"};
+    const char *options[5] = {arena_printf(it->arena, "--gpu-architecture=%s", it->architecture),
+                              "--std=c++17", "--ptxas-options=--verbose"};
+    int count = 3;
+    if (gives_machine_code(it))
+        options[count++] = "--generate-line-info";
     // From 12.9 on NVRTC has a cache. Using it opens the driver, and a hit drops the register log.
-    bool has_cache = nvrtc_version(it->nvrtc) >= 12090;
-    return it->nvrtc->nvrtcCompileProgram(program, COUNT_OF(options) - !has_cache, options);
+    if (nvrtc_version(it->nvrtc) >= 12090)
+        options[count++] = "--no-cache";
+    return it->nvrtc->nvrtcCompileProgram(program, count, options);
 }
 
 static Status collect(Build *it, nvrtcProgram program) {
@@ -72,9 +79,8 @@ static Status collect(Build *it, nvrtcProgram program) {
     nvrtc->nvrtcGetPTXSize(program, &ptx_size);
     nvrtc->nvrtcGetCUBINSize(program, &cubin_size);
     char *ptx = NEW(it->arena, char, ptx_size + 1), *cubin = NEW(it->arena, char, cubin_size + 1);
-    bool is_real = it->architecture[0] == 's';
     if (nvrtc->nvrtcGetPTX(program, ptx) != NVRTC_SUCCESS ||
-        (is_real &&
+        (gives_machine_code(it) &&
          (nvrtc->nvrtcGetCUBIN(program, cubin) != NVRTC_SUCCESS || !reported(log, " registers"))))
         return FAIL("NVRTC gave no machine code, or no report on it:\n%s", log);
     it->made = (Compilation){log, ptx, {(const uint8_t *)cubin, cubin_size}};
