@@ -75,6 +75,16 @@ static void time_bulk_copy(Chip *chip, TimedWarp *warp, const Instruction *at, u
     warp->bulk.end = max_i64(warp->bulk.end, start); // a wait is taken to be for the reads
 }
 
+// The machine's instruction is the warp's, so lanes that ask for the same store get it once.
+// CUTLASS counts on that.
+static bool repeats_a_store(const Warp *warp, const Instruction *at, uint64_t first,
+                            uint64_t lane) {
+    bool is_same = at->bulk.stores && lane != first;
+    for (int i = 0; is_same && i < at->operand_count; i++)
+        is_same = read_lane(warp, at->operands[i], lane) == read_lane(warp, at->operands[i], first);
+    return is_same;
+}
+
 // A warp has its own tensor core, and a quarter of what the warpgroup reads from shared memory.
 // That reading is what bounds the narrow shapes.
 static void time_wgmma(Chip *chip, TimedWarp *warp, const Instruction *at) {
@@ -131,7 +141,8 @@ void time_asynchronous(Chip *chip, TimedWarp *warp, const Instruction *at, LaneM
         break;
     case OP_BULK_COPY:
         FOR_LANES (lane, mask)
-            time_bulk_copy(chip, warp, at, lane);
+            if (!repeats_a_store(warp->warp, at, (uint64_t)first_lane(mask), lane))
+                time_bulk_copy(chip, warp, at, lane);
         break;
     case OP_BULK_COMMIT: commit(&warp->bulk); break;
     case OP_BULK_WAIT: {
