@@ -21,7 +21,7 @@ static void offer(TilingList *out, Tile tile) {
 }
 
 static void candidates(const Problem *problem, TilingList *out) {
-    if (out->limits.has_wgmma)
+    if (suits_warpgroups(out))
         for_each_layout(out, offer);
 }
 

@@ -13,6 +13,12 @@ const char *warpgroup_fault(const Tile *tile, KernelShape shape) {
                : layout_fault(tile, DEPTH_TILE, shape);
 }
 
+// Smaller layers are mostly latency, and whole bundles of them simulate slower with wgmma.
+bool suits_warpgroups(const TilingList *out) {
+    static const double LEAST_FLOP = 0.5e9;
+    return out->limits.has_wgmma && step_flop(out->problem->step) >= LEAST_FLOP;
+}
+
 // Where registers are short, ptxas serialises the products instead of spilling. A fused kernel
 // keeps many through all of its tasks.
 int warpgroup_registers(const TileLimits *limits) {

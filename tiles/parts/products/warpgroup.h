@@ -8,6 +8,9 @@ enum { WGMMA_ROWS = 64, LEAST_WGMMA_STAGES = 3, MOST_WGMMA_STAGES = 8 };
 // NULL for a valid tile.
 const char *warpgroup_fault(const Tile *tile, KernelShape shape);
 
+// Whether the search should try these methods on the problem.
+bool suits_warpgroups(const TilingList *out);
+
 // Those of a thread that a tile may plan on.
 int warpgroup_registers(const TileLimits *limits);
 
