@@ -180,7 +180,7 @@ static Status compile_fused(const Job *job, SearchOptions search, Target *target
     for (int retry = 1; retry <= retries && !kernel_is_sound(&target->kernel); retry++) {
         if (target->kernel.serialises_wgmma) {
             job->options->progress("ptxas serialises wgmma; searching again without it");
-            search.without |= technique_bit("wgmma") | technique_bit("wgmma_patch");
+            search.without |= wgmma_techniques();
         } else {
             job->options->progress("the kernel spills; searching again with smaller tiles");
             search.registers_held_back += REGISTERS_PER_RETRY;

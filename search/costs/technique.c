@@ -23,6 +23,10 @@ uint64_t technique_bit(const char *name) {
     return 0;
 }
 
+uint64_t wgmma_techniques(void) {
+    return technique_bit("wgmma") | technique_bit("wgmma_patch");
+}
+
 uint64_t techniques_of_every_plan(void) {
-    return technique_bit("groups") | technique_bit("wgmma") | technique_bit("wgmma_patch");
+    return technique_bit("groups") | wgmma_techniques();
 }

@@ -25,5 +25,7 @@ enum { TECHNIQUE_BITS = 64 };
 const char *technique_name(int bit);      // NULL where that bit has no technique
 uint64_t technique_bit(const char *name); // 0 for any other word
 
+uint64_t wgmma_techniques(void); // the methods that use it
+
 // Those that separate kernels can do without too.
 uint64_t techniques_of_every_plan(void);

@@ -50,11 +50,10 @@ def check_cutlass(device, kernel, problem, edit=lambda ptx: ptx):
     dtype = np.int8 if kernel.element == "int8_t" else np.float16
     random = np.random.default_rng(0)
     x, w = (random.integers(-1, 2, problem.draw(name).shape) for name in ("input", "weights"))
-    sums = problem.reference(x, w, 0) - problem.reference(x, -w, 0)  # undoes its ReLU
-    expected = sums.astype(dtype)
+    expected = problem.sums(x, w).astype(dtype)
     buffers = [upload(device, each.astype(dtype)) for each in (x, w, np.full_like(expected, 99))]
     shape, argument = kernel.prepare(device, problem, buffers, sm_count=2)
-    module = device.create("cuModuleLoadData", edit(kernel.ptx()).encode())
+    module = device.create("cuModuleLoadData", edit(kernel.ptx_file().read_text()).encode())
     run = device.kernel(module, "run", shape[-1])
     device.launch_shaped(run, shape, [ctypes.create_string_buffer(argument)])
     np.testing.assert_array_equal(download(device, buffers[2], expected), expected)

@@ -3,10 +3,6 @@
 
 enum { MAX_ROWS = 128, MAX_STAGES = 64 };
 
-static int64_t window_taps(const Step *step) {
-    return (int64_t)step->window[0].taps * step->window[1].taps;
-}
-
 static bool supports(const Problem *problem) {
     const Step *step = problem->step;
     return step_weight_bytes(problem->program, step) > 0 &&

@@ -4,10 +4,6 @@
 
 enum { LEAST_TAPS = 3, LOOP_REGISTERS = 48, REGISTERS_PER_FRAGMENT = 12 };
 
-static int window_taps(const Step *step) {
-    return step->window[0].taps * step->window[1].taps;
-}
-
 static bool supports(const Problem *problem) {
     const Step *step = problem->step;
     return step_weight_bytes(problem->program, step) > 0 &&
@@ -65,7 +61,7 @@ static int64_t shared_bytes(const Problem *problem, const Tiling *tiling, Kernel
 static void cost(Work *work) {
     const Gpu *gpu = work->gpu;
     const Tile *tile = &work->tiling->tile;
-    double stages = work->depth / DEPTH_TILE, patches = stages / window_taps(work->step);
+    double stages = work->depth / DEPTH_TILE, patches = stages / (double)window_taps(work->step);
     double ahead = tile->stages - 2, weight_bytes = work->columns * LINE_BYTES;
     count_patch(work, (PatchWork){DEPTH_TILE, DEPTH_TILE, 8, 0});
     double patch_cycles = work->core;

@@ -42,15 +42,15 @@ class HopperKernel:
             unfinished.replace(path)
         return path
 
-    def ptx(self) -> str:
-        return self.built(".ptx", "-arch=compute_90a", "-ptx").read_text()
+    def ptx_file(self) -> Path:
+        return self.built(".ptx", "-arch=compute_90a", "-ptx")
 
     def image(self) -> bytes:
-        ptx = self.built(".ptx", "-arch=compute_90a", "-ptx")
+        ptx = self.ptx_file()
         cubin = ptx.with_suffix(".cubin")
         if not cubin.exists():
             subprocess.run(["ptxas", "-arch=sm_90a", "-e", "run", "-o", cubin, ptx], check=True)
-        return fatbin(self.ptx(), cubin.read_bytes(), 90)
+        return fatbin(ptx.read_text(), cubin.read_bytes(), 90)
 
     def prepare(
         self, device: Device, problem: Problem, buffers: list[Handle], sm_count: int
@@ -82,9 +82,7 @@ def fastest_us(peer: Peer, problem: Problem) -> float:
     """As Peer.fastest() times. These kernels add no bias or residual, which is in their favour."""
     device = peer.device
     image, weights = problem.draw("input"), problem.draw("weights")
-    nothing = np.zeros(1, np.float16)
-    expected = problem.reference(image, weights, nothing)
-    expected -= problem.reference(image, -weights, nothing)  # undoes its ReLU
+    expected = problem.sums(image, weights).astype(np.float16)
     buffers = [peer.upload(values) for values in (image, weights, 0 * expected)]
     times_us: list[float] = []
     for kernel in PRODUCTS if problem.is_product else CONVOLUTIONS:

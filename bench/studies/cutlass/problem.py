@@ -65,7 +65,7 @@ class Problem:
         scale = self.depth**-0.5 if tensor == "weights" else 1
         return (noise(seed, tensor, shapes[tensor]) * scale).astype(np.float16)
 
-    def reference(self, image: Halves, weights: Halves, source: Halves) -> Halves:
+    def sums(self, image: Halves, weights: Halves) -> NDArray[np.float32]:
         (height, width, _), (down, across) = self.output, self.strides
         reach = [taps * step for taps, step in zip(self.taps, self.dilations, strict=True)]
         margins = (0, 0), (self.pads[0], reach[0]), (self.pads[1], reach[1]), (0, 0)
@@ -75,5 +75,7 @@ class Problem:
             seen = padded[:, y * self.dilations[0] :: down, x * self.dilations[1] :: across]
             tap = weights[:, y, x].astype(np.float32)
             sums += seen[:, :height, :width].reshape(self.rows, -1) @ tap.T
-        values = sums.reshape(self.images, *self.output) + source
-        return np.asarray(np.maximum(values, 0), np.float16)
+        return sums.reshape(self.images, *self.output)
+
+    def reference(self, image: Halves, weights: Halves, source: Halves) -> Halves:
+        return np.asarray(np.maximum(self.sums(image, weights) + source, 0), np.float16)

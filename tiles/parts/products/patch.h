@@ -4,6 +4,10 @@
 
 #include "tiles/parts/products/product.h"
 
+static inline int64_t window_taps(const Step *step) {
+    return (int64_t)step->window[0].taps * step->window[1].taps;
+}
+
 // Whether every tile's windows cover one range of pixels.
 bool has_patches(const Problem *problem);
 
