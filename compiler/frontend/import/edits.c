@@ -1,6 +1,7 @@
 // --cut and --bind, made in the stored graph so that a bundle's copy of the model has them too.
 #include "compiler/frontend/import/importer.h"
 
+#include "compiler/frontend/import/protobuf/declaration.h"
 #include "compiler/frontend/import/protobuf/tensor.h"
 #include "support/core/text.h"
 
@@ -31,24 +32,18 @@ static void apply_cuts(const ModelSource *source, Onnx__GraphProto *graph) {
 }
 
 static Status check_fit(const Onnx__TypeProto *type, const Tensor *value, Arena *arena) {
-    if (!type || type->value_case != ONNX__TYPE_PROTO__VALUE_TENSOR_TYPE)
-        return FAIL("only tensors are supported as inputs");
     ElementType wanted;
-    TRY(element_type_from_onnx(type->tensor_type->elem_type, &wanted));
+    TRY(read_declared_type(type, &wanted));
     if (wanted != value->type)
         return FAIL(
             "the file has the type %s, but the input is %s; convert it with .astype(\"%s\")",
             type_name(value->type), type_name(wanted), type_name(wanted));
-    const Onnx__TensorShapeProto *shape = type->tensor_type->shape;
-    bool fits = !shape || shape->n_dim == (size_t)value->shape.rank;
-    for (size_t axis = 0; shape && fits && axis < shape->n_dim; axis++)
-        fits =
-            shape->dim[axis]->value_case != ONNX__TENSOR_SHAPE_PROTO__DIMENSION__VALUE_DIM_VALUE ||
-            shape->dim[axis]->dim_value < 0 ||
-            shape->dim[axis]->dim_value == value->shape.dims[axis];
-    return fits ? OK
-                : FAIL("the file has the shape %s, which does not fit the input",
-                       shape_text(arena, &value->shape));
+    DeclaredShape declared;
+    TRY(read_declared_shape(type, &declared));
+    return declared_shape_allows(&declared, &value->shape)
+               ? OK
+               : FAIL("the file has the shape %s, which does not fit the input",
+                      shape_text(arena, &value->shape));
 }
 
 // An input with a default value has an initializer already, which the new one replaces.

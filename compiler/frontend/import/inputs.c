@@ -1,44 +1,27 @@
 #include "compiler/frontend/import/importer.h"
 
-#include "compiler/frontend/import/protobuf/tensor.h"
+#include "compiler/frontend/import/protobuf/declaration.h"
+#include "ir/graph/layout/view.h"
 #include "support/core/text.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-enum { OPEN = -1, EXAMPLE_SIZE = 640 };
+enum { EXAMPLE_SIZE = 640 };
 
 // An input as the model declares it.
 typedef struct {
     Definition *definition;
     ElementType type;
-    bool has_rank;
-    Shape shape;                   // OPEN where the model gives no size
-    const char *symbols[MAX_RANK]; // an open dimension's name, or ""
-    const Shape *choice;           // the user's, or NULL
+    DeclaredShape declared;
+    const Shape *choice; // the user's, or NULL
 } Input;
 
 typedef ARRAY(Input) Inputs;
 
 static Status read_declaration(const Onnx__TypeProto *type, Input *input) {
-    if (!type || type->value_case != ONNX__TYPE_PROTO__VALUE_TENSOR_TYPE)
-        return FAIL("only tensors are supported as inputs");
-    TRY(element_type_from_onnx(type->tensor_type->elem_type, &input->type));
-    const Onnx__TensorShapeProto *shape = type->tensor_type->shape;
-    if (!shape)
-        return OK;
-    if (shape->n_dim > MAX_RANK)
-        return FAIL("rank %zu is not supported; the limit is %d", shape->n_dim, MAX_RANK);
-    input->has_rank = true;
-    input->shape.rank = (int)shape->n_dim;
-    for (int axis = 0; axis < input->shape.rank; axis++) {
-        const Onnx__TensorShapeProto__Dimension *size = shape->dim[axis];
-        bool is_number = size->value_case == ONNX__TENSOR_SHAPE_PROTO__DIMENSION__VALUE_DIM_VALUE;
-        bool is_symbol = size->value_case == ONNX__TENSOR_SHAPE_PROTO__DIMENSION__VALUE_DIM_PARAM;
-        input->shape.dims[axis] = is_number && size->dim_value >= 0 ? size->dim_value : OPEN;
-        input->symbols[axis] = is_symbol ? size->dim_param : "";
-    }
-    return OK;
+    TRY(read_declared_type(type, &input->type));
+    return read_declared_shape(type, &input->declared);
 }
 
 static Status collect_inputs(const Importer *importer, Inputs *out_inputs) {
@@ -62,37 +45,28 @@ static const char *list_inputs(Arena *arena, const Inputs *inputs) {
     FOR_EACH (const Input, input, *inputs) {
         text_printf(&text, "%s%s (", text.length ? ", " : "",
                     quoted(arena, input->definition->name));
-        for (int axis = 0; axis < input->shape.rank; axis++) {
-            int64_t size = input->shape.dims[axis];
+        for (int axis = 0; axis < input->declared.shape.rank; axis++) {
+            int64_t size = input->declared.shape.dims[axis];
             text_printf(&text, "%s%s", axis ? "x" : "",
-                        size == OPEN ? "?" : arena_printf(arena, "%" PRId64, size));
+                        size == OPEN_SIZE ? "?" : arena_printf(arena, "%" PRId64, size));
         }
         text_printf(&text, "%s)",
-                    input->shape.rank ? ""
-                    : input->has_rank ? "scalar"
-                                      : "any shape");
+                    input->declared.shape.rank ? ""
+                    : input->declared.has_rank ? "scalar"
+                                               : "any shape");
     }
     return inputs->count ? text.data : "none";
-}
-
-static bool allows(const Input *input, const Shape *shape) {
-    if (input->has_rank && input->shape.rank != shape->rank)
-        return false;
-    for (int axis = 0; axis < input->shape.rank; axis++)
-        if (input->shape.dims[axis] != OPEN && input->shape.dims[axis] != shape->dims[axis])
-            return false;
-    return true;
 }
 
 static void apply_offer(const ShapeChoice *offer, Inputs *inputs) {
     FOR_EACH (Input, input, *inputs)
         if ((offer->input ? !strcmp(offer->input, input->definition->name) : inputs->count == 1) &&
-            !input->choice && allows(input, &offer->shape))
+            !input->choice && declared_shape_allows(&input->declared, &offer->shape))
             input->choice = &offer->shape;
 }
 
 static const Shape *shape_so_far(const Input *input) {
-    return input->choice ? input->choice : &input->shape;
+    return input->choice ? input->choice : &input->declared.shape;
 }
 
 // The batch is what the first input has on its first axis.
@@ -102,7 +76,7 @@ static void take_one_item(int items, Arena *arena, Inputs *inputs) {
     FOR_EACH (Input, input, *inputs) {
         Shape *one = arena_copy(arena, shape_so_far(input), sizeof *one);
         if (one->rank && one->dims[0] == items) {
-            one->dims[0] = input->shape.dims[0] = 1;
+            one->dims[0] = input->declared.shape.dims[0] = 1;
             input->choice = input->choice ? one : NULL;
         }
     }
@@ -117,7 +91,7 @@ static Status apply_choice(Arena *arena, const ShapeChoice *choice, Inputs *inpu
         const char *name = quoted(arena, input->definition->name);
         if (input->choice && !shape_equal(input->choice, &choice->shape))
             return FAIL("--shape gives input %s two shapes", name);
-        if (!allows(input, &choice->shape))
+        if (!declared_shape_allows(&input->declared, &choice->shape))
             return FAIL("--shape %s does not fit input %s; the inputs are %s",
                         shape_text(arena, &choice->shape), name, list_inputs(arena, inputs));
         input->choice = &choice->shape;
@@ -137,11 +111,11 @@ static const char *shape_option(const Importer *importer, const Input *input, co
 
 static Status refuse_open(const Importer *importer, const Input *input, int open_axis) {
     Arena *arena = importer->scratch;
-    Shape example = input->shape;
+    Shape example = input->declared.shape;
     for (int axis = 0; axis < example.rank; axis++)
-        if (example.dims[axis] == OPEN)
+        if (example.dims[axis] == OPEN_SIZE)
             example.dims[axis] = axis || example.rank == 1 ? EXAMPLE_SIZE : 1;
-    const char *symbol = input->symbols[open_axis];
+    const char *symbol = input->declared.symbols[open_axis];
     return FAIL("input %s has an open dimension %s; fix it with %s",
                 quoted(arena, input->definition->name),
                 *symbol ? quoted(arena, symbol) : arena_printf(arena, "at axis %d", open_axis),
@@ -151,27 +125,27 @@ static Status refuse_open(const Importer *importer, const Input *input, int open
 // 1, unless the user fixed another input whose batch has the same name.
 static int64_t default_batch(const Inputs *inputs, const char *symbol) {
     FOR_EACH (const Input, other, *inputs)
-        if (*symbol && other->choice && other->shape.rank && !strcmp(other->symbols[0], symbol))
+        if (*symbol && other->choice && other->declared.shape.rank &&
+            !strcmp(other->declared.symbols[0], symbol))
             return other->choice->dims[0];
     return 1;
 }
 
 static Status fix_shape(Importer *importer, const Inputs *inputs, const Input *input,
                         Shape *out_shape) {
-    *out_shape = input->choice ? *input->choice : input->shape;
+    *out_shape = input->choice ? *input->choice : input->declared.shape;
     if (input->choice)
         return OK;
     const char *name = quoted(importer->scratch, input->definition->name);
-    if (!input->has_rank)
+    if (!input->declared.has_rank)
         return FAIL("input %s has no shape; give it one, as in %s", name,
                     shape_option(importer, input, &(Shape){4, {1, 3, EXAMPLE_SIZE, EXAMPLE_SIZE}}));
-    // A vector's one dimension is a length more often than a batch.
-    for (int axis = out_shape->rank > 1; axis < out_shape->rank; axis++)
-        if (out_shape->dims[axis] == OPEN)
-            return refuse_open(importer, input, axis);
-    if (out_shape->rank > 1 && out_shape->dims[0] == OPEN) {
+    int open_axis = first_axis_to_fix(&input->declared);
+    if (open_axis != NO_AXIS)
+        return refuse_open(importer, input, open_axis);
+    if (out_shape->rank > 1 && out_shape->dims[0] == OPEN_SIZE) {
         Arena *arena = importer->graph->arena;
-        out_shape->dims[0] = default_batch(inputs, input->symbols[0]);
+        out_shape->dims[0] = default_batch(inputs, input->declared.symbols[0]);
         if (!importer->source->items)
             PUSH(arena, importer->notices,
                  arena_printf(
@@ -188,9 +162,10 @@ Status import_inputs(Importer *importer) {
     TRY(collect_inputs(importer, &inputs));
     const ModelSource *source = importer->source;
     FOR_EACH (Input, input, inputs) // a shape may be given for one item, or for all
-        if (source->items && input->shape.rank > 1 && input->shape.dims[0] == source->items &&
-            inputs.items->shape.dims[0] != 1)
-            input->shape.dims[0] = OPEN;
+        if (source->items && input->declared.shape.rank > 1 &&
+            input->declared.shape.dims[0] == source->items &&
+            inputs.items->declared.shape.dims[0] != 1)
+            input->declared.shape.dims[0] = OPEN_SIZE;
     FOR_EACH (const ShapeChoice, choice, source->shapes)
         if (choice->is_offer)
             apply_offer(choice, &inputs);

@@ -1,46 +1,42 @@
 #include "compiler/frontend/import/outline.h"
 
 #include "compiler/frontend/import/importer.h"
-#include "compiler/frontend/import/protobuf/tensor.h"
+#include "compiler/frontend/import/protobuf/declaration.h"
+#include "ir/graph/layout/view.h"
 #include "support/core/text.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-// An open batch has a default, so it does not count as open.
-static const char *describe_shape(const Onnx__TensorShapeProto *shape, Arena *arena,
-                                  bool *out_is_open) {
-    *out_is_open = !shape;
-    if (!shape || !shape->n_dim)
-        return shape ? "scalar" : "any";
+static const char *describe_shape(const DeclaredShape *declared, Arena *arena) {
+    const Shape *shape = &declared->shape;
+    if (!shape->rank)
+        return declared->has_rank ? "scalar" : "any";
     Text text = text_new(arena);
-    for (size_t axis = 0; axis < shape->n_dim; axis++) {
-        const Onnx__TensorShapeProto__Dimension *size = shape->dim[axis];
+    for (int axis = 0; axis < shape->rank; axis++) {
         text_printf(&text, "%s", axis ? "," : "[");
-        if (size->value_case == ONNX__TENSOR_SHAPE_PROTO__DIMENSION__VALUE_DIM_VALUE &&
-            size->dim_value >= 0) {
-            text_printf(&text, "%" PRId64, size->dim_value);
-            continue;
-        }
-        bool has_name = size->value_case == ONNX__TENSOR_SHAPE_PROTO__DIMENSION__VALUE_DIM_PARAM;
-        text_printf(&text, "%s", has_name && *size->dim_param ? size->dim_param : "?");
-        *out_is_open |= axis || shape->n_dim == 1;
+        if (shape->dims[axis] != OPEN_SIZE)
+            text_printf(&text, "%" PRId64, shape->dims[axis]);
+        else
+            text_printf(&text, "%s", *declared->symbols[axis] ? declared->symbols[axis] : "?");
     }
     text_printf(&text, "]");
     return text.data;
 }
 
+// What cannot be read shows as a question mark.
 static Declaration declare(const char *role, const Onnx__ValueInfoProto *stored, Arena *arena,
                            bool *out_is_open) {
-    Declaration declaration = {role, arena_printf(arena, "%s", or_empty(stored->name)), "?", "?"};
-    *out_is_open = false;
-    if (!stored->type || stored->type->value_case != ONNX__TYPE_PROTO__VALUE_TENSOR_TYPE)
-        return declaration;
     ElementType type;
-    Status status = element_type_from_onnx(stored->type->tensor_type->elem_type, &type);
-    declaration.type = failed(status) ? "?" : type_name(type);
-    status_free(status);
-    declaration.shape = describe_shape(stored->type->tensor_type->shape, arena, out_is_open);
+    DeclaredShape shape;
+    Status of_type = read_declared_type(stored->type, &type),
+           of_shape = read_declared_shape(stored->type, &shape);
+    Declaration declaration = {role, arena_printf(arena, "%s", or_empty(stored->name)),
+                               failed(of_type) ? "?" : type_name(type),
+                               failed(of_shape) ? "?" : describe_shape(&shape, arena)};
+    *out_is_open = !failed(of_shape) && (!shape.has_rank || first_axis_to_fix(&shape) != NO_AXIS);
+    status_free(of_type);
+    status_free(of_shape);
     return declaration;
 }
 
