@@ -132,10 +132,17 @@ static Span columns_within_pitch(const Program *program, const Step *step, const
     return span.first < 0 || span.end > pitch ? (Span){0, pitch} : span;
 }
 
-// False where the read provably sees nothing that `writer` stores: each takes other columns of the
-// same rows, as with the parts of a concatenation.
+static Span whole_footprint(const Program *program, const Step *step, const Access *access) {
+    return footprint(program, step, access, (Span){0, step_rows(step)});
+}
+
+// False where the read provably sees nothing that `writer` stores: each takes other rows, or other
+// columns of the same rows, as with the parts of a concatenation.
 static bool may_read_from(const Program *program, const Step *reader, const Access *read,
                           const Step *writer) {
+    if (!spans_overlap(whole_footprint(program, reader, read),
+                       whole_footprint(program, writer, &writer->output)))
+        return false;
     int64_t pitch = common_pitch(reader, read, common_pitch(writer, &writer->output, 0));
     if (!pitch || read->walks[0].extent || read->walks[1].extent ||
         (read == &reader->weights && reader->kind == STEP_MATMUL))

@@ -1,4 +1,5 @@
 // The verifier catches each kind of unsafe schedule, and the text form parses back.
+#include "ir/program/footprint.h"
 #include "ir/program/program_text.h"
 #include "ir/schedule/ordering/hazards.h"
 #include "tests/unit/pipeline/fixture.h"
@@ -189,6 +190,32 @@ TEST(a_program_must_write_each_element_once) {
     arena_free(&arena);
 }
 
+TEST(a_step_depends_only_on_the_writers_of_the_rows_that_it_reads) {
+    enum { INPUT, JOINED, OUTPUT, ROWS = 4, HALF = ROWS * LANES };
+    Arena arena = {0};
+    Program program = {&arena};
+    PUSH(&arena, &program.models, (Model){"m"});
+    for (int i = INPUT; i <= OUTPUT; i++)
+        PUSH(&arena, &program.buffers, (Buffer){"b", .elements = 2L * HALF});
+    const int copies[][4] = {// from a buffer and an offset, to another
+                             {INPUT, 0, JOINED, 0},
+                             {INPUT, 0, JOINED, HALF},
+                             {JOINED, HALF, OUTPUT, 0},
+                             {JOINED, HALF / 2, OUTPUT, HALF}};
+    for (int i = 0; i < COUNT_OF(copies); i++) {
+        Step step = step_new("copy", STEP_MAP);
+        memcpy(step.extent, (int64_t[]){1, 1, 1, 1, ROWS, LANES}, sizeof step.extent);
+        step.input = (Access){copies[i][0], copies[i][1], .strides = {[WIDTH_AXIS] = LANES, 1}};
+        step.output = (Access){copies[i][2], copies[i][3], .strides = {[WIDTH_AXIS] = LANES, 1}};
+        program_add_step(&program, &step);
+    }
+    Ints sources = step_sources(&program, 2, &arena);
+    assert_int_equal(sources.count, 1);
+    assert_int_equal(sources.items[0], 1);
+    assert_int_equal(step_sources(&program, 3, &arena).count, 2);
+    arena_free(&arena);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_text_form_parses_back),
@@ -200,6 +227,7 @@ int main(void) {
         cmocka_unit_test(an_order_that_could_deadlock_or_repeats_a_task_is_refused),
         cmocka_unit_test(space_is_reused_but_never_early),
         cmocka_unit_test(a_program_must_write_each_element_once),
+        cmocka_unit_test(a_step_depends_only_on_the_writers_of_the_rows_that_it_reads),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
