@@ -184,6 +184,10 @@ static Status choose_on_shaken(Replay *replay, ReferenceRun *run, const Node *no
     FOR_EACH (const int, input, node->inputs) {
         // On its way to an integer, a value that no product has touched has all its bits.
         bool is_narrow = ranks || replay->subject->traits[*input].follows_product;
+        // Boxes may lie far apart by class, where fp16 would blur them all. So half of the
+        // alternatives move them only as the trials did.
+        if (node_is(node, "Suppress") && input == node->inputs.items && replay->number % 2 == 0)
+            is_narrow = false;
         Tensor margins = find_margins(
             replay, run, *input, is_narrow ? unit_roundoff(replay->subject) : 0x1p-22, scratch);
         for (int64_t i = 0, count = ranks ? 0 : shape_elements(&margins.shape); i < count; i++)

@@ -45,11 +45,12 @@ def labels(last: str = "ArgMax") -> Example:
     return make_model(nodes, {"x": x}, constants, "labels mask areas"), [x]
 
 
-def suppression(overlap: float = 0.3) -> Example:
+def suppression(overlap: float = 0.3, shift: float = 0) -> Example:
     """Up to 200 of 1500 crowded boxes."""
     nodes = [
         node("MatMul", "x w", "terms"),
-        node("Sigmoid", "terms", "boxes"),
+        node("Sigmoid", "terms", "unshifted"),
+        node("Add", "unshifted shift", "boxes"),
         node("MatMul", "x v", "logits"),
         node("Transpose", "logits", "scores", perm=[0, 2, 1]),
         node("NonMaxSuppression", "boxes scores most overlap least", "kept"),
@@ -59,6 +60,7 @@ def suppression(overlap: float = 0.3) -> Example:
     constants = {
         "w": noise(16, 4) / 4,
         "v": noise(16, 1) / 40 + noise(16, 1, seed=1) / 40,
+        "shift": np.float32(shift),
         "most": ints(200),
         "overlap": np.float32([overlap]),
         "least": np.float32([0]),

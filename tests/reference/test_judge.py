@@ -295,6 +295,15 @@ def test_suppression_may_turn_at_near_ties_only(judge):
     assert not any(passes(judge(model, inputs, wrong))[:2])
 
 
+def test_boxes_that_lie_far_apart_by_class_still_tie_only_nearly(judge):
+    model, inputs = delicate.suppression(shift=500)
+    kept = in_fp16(model, inputs)[0]
+    assert (kept != run_onnxruntime(model, inputs)[0][: len(kept)]).any()
+    rows = np.r_[kept, np.full((200 - len(kept), 3), -1)]
+    results = [rows, noise(1, 200, 4), *[ints(len(kept))] * 2]
+    assert passes(judge(model, inputs, results))[0]
+
+
 def test_a_peak_may_move_to_a_neighbour_that_nearly_ties(judge):
     nodes = [
         node("Conv", "x w", "heat", pads=[1] * 4),
