@@ -190,6 +190,14 @@ static int64_t rows_in(const Shape *shape, int64_t rows) {
     return longest;
 }
 
+// A suppression's first column, to which every one of its choices adds.
+static bool takes_kept_counts(const Graph *graph, const Node *node) {
+    if (!node_is(node, "Slice") || input_of(graph, node, 0)->producer == NO_NODE)
+        return false;
+    return node_is(&graph->nodes.items[input_of(graph, node, 0)->producer], "Suppress") &&
+           tensor_element(input_of(graph, node, 1), 0) == 0;
+}
+
 static Traits traits_after(const Graph *graph, const Traits *traits, const Node *node) {
     bool moves = node_moves(node), sums = node_is_among(node, " ReduceSum CumSum ");
     Traits result = {.is_whole = moves || sums || node_is_among(node, " Add Sub Mul Sum Mod "),
@@ -221,6 +229,7 @@ static Traits traits_after(const Graph *graph, const Traits *traits, const Node 
     result.is_chosen |= node_chooses(graph, traits, node);
     if (ranks && result.is_chosen)
         result.rows = node_int(node, "count", 0);
+    result.is_mixed |= result.is_chosen && takes_kept_counts(graph, node);
     result.is_whole |= !type_is_float(output_of(graph, node)->type) ||
                        node_is_among(node, " Floor Ceil Round Saturate Sign ");
     result.may_hold_whole |= result.is_whole;

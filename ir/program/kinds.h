@@ -33,7 +33,7 @@ typedef enum {
     STEP_GATHER,     // the element that an index computed at run time names
     STEP_SCATTER,    // the input's element, combined with each update whose index names it
     STEP_RANK_ORDER, // where in its row the largest element is, the second largest, and so on
-    STEP_SUPPRESS,   // the boxes that non-maximum suppression keeps, in order, and then -1
+    STEP_SUPPRESS,   // how many boxes non-maximum suppression keeps, then those in order, then -1
     STEP_FRAME,      // a pixel of a camera's frame, converted and resized: see frames.h
     STEP_KIND_COUNT,
 } StepKind;

@@ -70,7 +70,8 @@ typedef struct {
     int64_t offset;
     int64_t strides[STEP_RANK];
     bool is_vector; // every vector is whole, contiguous and aligned
-    Walk walks[2];  // the device knows the stride of the first; the second is contiguous
+    Walk walks[2];  // the device knows the stride of the first; the second is contiguous,
+                    // but for a suppression's corners
 } Access;
 
 // What a step may read, besides its formula's operands.

@@ -122,6 +122,38 @@ def test_suppression_fills_its_bound_and_counts(tmp_path):
     weft("verify", tmp_path / "out")
 
 
+def crowd(boxes, side, overlap, levels=2**20, most=2000):
+    """Each corner has a plane of its own, and a box's two corners come in either order."""
+    random = np.random.default_rng(boxes)
+    centres, reach = random.uniform(0, side, (2, boxes)), random.choice([-9, -8, 8, 10], (2, boxes))
+    inputs = {
+        "planes": np.float32([np.r_[centres - reach, centres + reach]]),
+        "scores": np.float32(random.integers(0, levels, (1, 1, boxes))),
+    }
+    nodes = [
+        node("Transpose", "planes", "boxes", perm=[0, 2, 1]),
+        node("NonMaxSuppression", "boxes scores most overlap"),
+    ]
+    return small(nodes, inputs, {"most": [most], "overlap": np.float32([overlap])})
+
+
+def test_suppression_of_crowds(tmp_path):
+    models = {
+        "one": crowd(1, 9, 0.5),
+        "heap": crowd(333, 9, 0.6),
+        "tied": crowd(500, 90, 0.3, levels=3),
+        "touching": crowd(200, 200, 0),
+        "cut": crowd(300, 200, 0.5, most=45),
+        "fullest": crowd(1024, 300, 0.7),
+        "unsorted": crowd(1025, 40, 0.2),
+    }
+    outputs, expected = run_together(models, tmp_path)
+    assert len(expected["heap:y"]) < 32 and len(expected["fullest:y"]) > 900
+    for name, wanted in expected.items():
+        np.testing.assert_array_equal(outputs[name][: len(wanted)], wanted, name)
+        assert (outputs[name][len(wanted) :] == -1).all(), name
+
+
 def test_indices_are_not_trusted(tmp_path):
     model = save_model(
         tmp_path / "m.onnx", "(float[4,8] x, int64[3] i) => (float[3,8] y)", "y = Gather(x, i)"

@@ -20,7 +20,7 @@ static int64_t shared_bytes(const Problem *problem, const Tiling *tiling, Kernel
         return columns * 4 + round_up(step_depth(problem->step), 128) / 8;
     if (problem->step->kind == STEP_RANK_ORDER)
         return columns * 12 + (int64_t)(RANK_BUCKETS + 4) * 4;
-    return columns * 4 + (int64_t)SORTED_CANDIDATES * CANDIDATE_BYTES + warps * 8 + 16 +
+    return columns * 4 + CANDIDATES_BYTES +
            round_up(step_depth(problem->step), warps * 32 * 32) / 8;
 }
 
@@ -40,7 +40,7 @@ static void cost(Work *work) {
     } else {
         double rounds = fmin((double)step->extent[COLUMN_AXIS], USUALLY_KEPT);
         double candidates = fmin(work->depth, USUAL_CANDIDATES), share = ceil(candidates / threads);
-        counts.staging.instructions = 25 * loads + (3 * candidates + 25 * (32 + rounds)) * share;
+        counts.staging.instructions = 8 * loads + (2 * candidates + 15 * (32 + rounds)) * share;
         counts.staging.trips += share;
     }
     count_vector_tile(work, counts);
@@ -55,6 +55,7 @@ static Variant variant(const Problem *problem, const Tiling *tiling, KernelShape
 static void describe(const Problem *problem, const Tiling *tiling, DeviceStep *device) {
     device->overlap_limit = problem->step->overlap_limit;
     device->score_limit = problem->step->score_limit;
+    device->parameters[CORNER_STRIDE] = (int)problem->step->boxes.walks[1].stride * 4;
 }
 
 const TileMethod selection_method = {

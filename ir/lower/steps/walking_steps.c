@@ -106,7 +106,8 @@ void add_suppress(Lowering *lowering, Result result, View boxes, View scores, fl
                   float score_limit) {
     enum { BOX = 1, CORNER, PLACE = CORNER };
     const Shape *shape = &result.views.items[0].shape;
-    boxes = lower_as_vectors_of(lowering, boxes, CORNER, STORAGE_F32);
+    if (lower_storage_of(lowering, &boxes) != STORAGE_F32)
+        boxes = lower_as_vectors_of(lowering, boxes, CORNER, STORAGE_F32);
     Frame frame = frame_of(lowering, &result, held(scores, PLACE, shape));
     const View *first_boxes =
         frame_add(&frame, held(view_slice(boxes, BOX, 0, 1, 1), CORNER, shape));
@@ -117,6 +118,7 @@ void add_suppress(Lowering *lowering, Result result, View boxes, View scores, fl
     step.boxes = view_access(first_boxes);
     set_walk(&step.boxes, walk_along(&boxes, BOX));
     step.boxes.walks[1] = walk_along(&boxes, CORNER);
+    step.boxes.is_vector = false;
     step.combiner = COMBINE_MAX;
     step.overlap_limit = overlap_limit;
     step.score_limit = score_limit;

@@ -118,19 +118,30 @@ static Status infer_suppress(const Call *call) {
     Tensor *output = call_output(call, 0);
     output->type = TYPE_I64;
     output->shape = call_input(call, 1)->shape;
-    output->shape.dims[2] = node_int(call->node, "count", 0);
+    output->shape.dims[2] = 1 + node_int(call->node, "count", 0);
     return OK;
 }
 
-// A box is two opposite corners, in either order.
-static bool overlaps(const float *a, const float *b, float limit) {
+typedef struct {
+    float low[2], high[2];
+} Box;
+
+// From two opposite corners, in either order.
+static Box box_of(const float *corners) {
+    return (Box){{fminf(corners[0], corners[2]), fminf(corners[1], corners[3])},
+                 {fmaxf(corners[0], corners[2]), fmaxf(corners[1], corners[3])}};
+}
+
+static bool overlaps(const Box *a, const Box *b, float limit) {
+    if (!((a->low[0] < b->high[0]) & (b->low[0] < a->high[0]) & (a->low[1] < b->high[1]) &
+          (b->low[1] < a->high[1]))) // most pairs end here, at one branch
+        return false;
     float common = 1, area_a = 1, area_b = 1;
     for (int i = 0; i < 2; i++) {
-        float low = fmaxf(fminf(a[i], a[i + 2]), fminf(b[i], b[i + 2]));
-        float high = fminf(fmaxf(a[i], a[i + 2]), fmaxf(b[i], b[i + 2]));
-        common *= fmaxf(high - low, 0);
-        area_a *= fabsf(a[i + 2] - a[i]);
-        area_b *= fabsf(b[i + 2] - b[i]);
+        common *= (a->high[i] < b->high[i] ? a->high[i] : b->high[i]) -
+                  (a->low[i] > b->low[i] ? a->low[i] : b->low[i]);
+        area_a *= a->high[i] - a->low[i];
+        area_b *= b->high[i] - b->low[i];
     }
     return common > 0 && common / (area_a + area_b - common) > limit;
 }
@@ -144,22 +155,24 @@ static double suppress_work(const Call *call) {
 static Status run_suppress(const Call *call) {
     const Tensor *scores = call_input(call, 1), *output = call_output(call, 0);
     int64_t classes = scores->shape.dims[1], count = scores->shape.dims[2],
-            most = output->shape.dims[2];
+            most = output->shape.dims[2] - 1;
     float overlap_limit = node_float(call->node, "overlap", 0),
           score_limit = node_float(call->node, "score", 0);
     Candidate *sorted = NEW(call->scratch, Candidate, count);
+    Box *chosen = NEW(call->scratch, Box, most);
     for (int64_t row = 0; row < scores->shape.dims[0] * classes; row++) {
         const float *boxes = (const float *)call_input(call, 0)->data + row / classes * count * 4;
-        int64_t *kept = (int64_t *)output->data + row * most, found = 0;
+        int64_t *kept = (int64_t *)output->data + row * (1 + most) + 1, found = 0;
         sort_row(scores, row * count, count, 1, true, sorted);
         for (int64_t i = 0; i < count && found < most && !(sorted[i].real <= score_limit); i++) {
             int64_t other = 0;
-            while (other < found &&
-                   !overlaps(boxes + kept[other] * 4, boxes + sorted[i].place * 4, overlap_limit))
+            chosen[found] = box_of(boxes + sorted[i].place * 4);
+            while (other < found && !overlaps(&chosen[other], &chosen[found], overlap_limit))
                 other++;
             if (other == found)
                 kept[found++] = sorted[i].place;
         }
+        kept[-1] = found;
         while (found < most)
             kept[found++] = -1;
     }
@@ -177,12 +190,16 @@ static Status lower_suppress(Lowering *lowering, const Call *call) {
     return OK;
 }
 
-int build_suppress(Builder *b, int boxes, int scores, int64_t count, float overlap_limit,
-                   float score_limit) {
+Kept build_suppress(Builder *b, int boxes, int scores, int64_t count, float overlap_limit,
+                    float score_limit) {
     Node like = build_attribute(b, "count", count);
     node_set_float(b->graph->arena, &like, "overlap", overlap_limit);
     node_set_float(b->graph->arena, &like, "score", score_limit);
-    return APPLY_LIKE("Suppress", &like, boxes, scores);
+    Shape lists = shape_of(b, scores);
+    lists.dims[2] = 1;
+    int rows = count ? APPLY_LIKE("Suppress", &like, boxes, scores)
+                     : build_expand(b, build_whole(b, 0), lists);
+    return (Kept){build_slice(b, rows, 2, 1, 1 + count, 1), build_slice(b, rows, 2, 0, 1, 1)};
 }
 
 int corners_from_centres(Builder *b, int boxes) {
@@ -192,20 +209,19 @@ int corners_from_centres(Builder *b, int boxes) {
                       APPLY("Add", centres, reach));
 }
 
-// `kept` has a list of boxes for each batch and class, ended by -1. A stable sort moves all the -1
-// to the end.
-static void join_lists(Builder *b, int kept, int64_t batch, int64_t classes, int64_t most) {
+// A stable sort moves the -1 that end each list to the end of them all.
+static void join_lists(Builder *b, Kept kept, int64_t batch, int64_t classes, int64_t most) {
     int64_t rows = batch * classes * most;
     int zero = build_number(b, TYPE_I64, 0), none = build_number(b, TYPE_I64, -1);
-    int box = build_reshape(b, kept, (Shape){2, {rows, 1}}), place = build_count(b, rows, 1);
-    int is_real = APPLY("GreaterOrEqual", box, zero);
-    build_output(
-        b, 1,
-        build_reduce(b, "ReduceSum", build_cast(b, is_real, TYPE_I64), axes_range(0, 1), false));
-    if (batch * classes > 1) {
-        place = APPLY_WITH("RankOrder", "count", rows, is_real);
+    int box = build_reshape(b, kept.places, (Shape){2, {rows, 1}}), place = build_count(b, rows, 1);
+    int total = build_reshape(b, kept.counts, (Shape){1, {batch * classes}});
+    if (batch * classes != 1) {
+        int is_real = APPLY("GreaterOrEqual", kept.places, zero);
+        total = build_reduce(b, "ReduceSum", total, axes_range(0, 1), true);
+        place = APPLY_WITH("RankOrder", "count", rows, build_reshape(b, is_real, shape_of(b, box)));
         box = APPLY("GatherElements", box, place);
     }
+    build_output(b, 1, total);
     int list = APPLY("Div", place, build_list(b, &most, 1)), per_batch = build_list(b, &classes, 1);
     int columns[] = {APPLY("Div", list, per_batch), APPLY("Mod", list, per_batch)};
     for (int i = 0; i < COUNT_OF(columns); i++)
