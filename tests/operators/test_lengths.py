@@ -1,11 +1,13 @@
 """Lengths that depend on the data: each result is ONNX Runtime's, whatever lies in the padding."""
 
+import re
+
 import numpy as np
 import onnx
 import pytest
 from onnx import helper
 
-from tests.harness import launch, refusal
+from tests.harness import launch, refusal, weft
 from tests.operators.together import run_together, small
 from tests.reference.harness import assert_outputs, node, noise, run, run_onnxruntime
 
@@ -14,6 +16,7 @@ CONSTANTS = {
     "first": [0],
     "second": [1],
     "five": [5],
+    "all": [25],
     "fifty": [50],
     "rest": [2**63 - 1],
     "flat": [-1],
@@ -42,6 +45,13 @@ PICK = [
 ]
 PAIRS = node("Transpose", "places", "pairs")
 COUNT = [node("Shape", "kept", "count")]
+SURVIVE = [
+    node("Unsqueeze", "rows first", "boxes"),
+    node("Reshape", "kept across", "ranks"),
+    node("NonMaxSuppression", "boxes ranks many overlap", "choices"),
+    node("Gather", "choices two", "places_left", axis=1),
+    node("Slice", "places_left first five first", "best"),
+]
 TAILS = {
     "rows": [node("Identity", "rows")],
     "compress": [node("Compress", "x passes", axis=0)],
@@ -83,13 +93,20 @@ TAILS = {
         node("Reshape", "kept across", "ranks"),
         node("NonMaxSuppression", "boxes ranks many overlap"),
     ],
-    "survivors": [
-        node("Unsqueeze", "rows first", "boxes"),
-        node("Reshape", "kept across", "ranks"),
-        node("NonMaxSuppression", "boxes ranks many overlap", "choices"),
-        node("Gather", "choices two", "places_left", axis=1),
-        node("Slice", "places_left first five first", "best"),
-        node("Gather", "rows best"),
+    "survivors": [*SURVIVE, node("Gather", "rows best")],
+    "detections": [
+        *SURVIVE,
+        node("Gather", "rows best", "corners"),
+        node("Gather", "kept best", "chances"),
+        node("Unsqueeze", "chances second", "column"),
+        node("Neg", "column", "negated"),
+        node("Concat", "corners negated", "table", axis=1),
+        node("Reshape", "table flat", "list"),
+        node("Shape", "list", "count"),
+        node("Sub", "all count", "lacking"),
+        node("Concat", "first lacking", "pads", axis=0),
+        node("Pad", "list pads one", "padded"),
+        node("Reshape", "padded all"),
     ],
 }
 
@@ -133,3 +150,10 @@ def test_a_suppression_needs_no_packed_rows(tmp_path):
     model, feed = picking(TAILS["survivors"])
     operators = run(model, list(feed.values()), tmp_path).operators
     assert "Suppress" in operators and "RankOrder" not in operators
+
+
+def test_padded_detections_are_one_step_behind_the_suppression(tmp_path):
+    onnx.save(picking(TAILS["detections"])[0], tmp_path / "m.onnx")
+    steps = weft("compile", tmp_path / "m.onnx", "--precision=fp32", "--dump-after=lower").stdout
+    kinds = re.findall(r'^step \d+ ".*": (\w+)', steps, re.M)
+    assert kinds == ["map", "suppress", "gather", "gather", "map"]  # the last widens the count

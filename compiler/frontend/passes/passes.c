@@ -15,6 +15,7 @@ const Pass graph_passes[] = {
     {"scales", .run = fold_scales},
     {"pads", .may_fail = fold_pads},
     {"concatenations", .may_fail = rejoin_parts},
+    {"gathers", .may_fail = reshape_indices},
     {"identities", .run = remove_identities},
     {"dead-code", .run = remove_dead_code},
     {"ranges", .run = mind_ranges},

@@ -9,6 +9,8 @@ typedef struct {
     bool is_open;
     int axis;
     int count; // an int64 scalar
+    bool is_clipped;
+    int unclipped; // then the count before it was cut down to the room, which is ready sooner
 } Length;
 
 // Of a tensor that is computed from lengths, such as a shape: two constants between which each of

@@ -33,6 +33,9 @@ Rule *rule_for_elements(const Node *node); // likewise
 int real_rows(Builder *b, int tensor, Length length);
 void fill_padding(Site *site, int input, double value); // an infinity stands for an integer's end
 
+// The tensor with that scalar in its padding.
+int fill_at_source(Site *site, int tensor, int filler);
+
 // Cuts an input down to so many rows, which is how many a valid run has.
 void narrow_input(Site *site, int input, int64_t rows);
 

@@ -212,7 +212,7 @@ static bool follow_pad(Site *site) {
         int filler = input_at(site, 2) == NO_TENSOR
                          ? build_number(b, type_of(b, x), 0)
                          : build_reshape(b, input_at(site, 2), (Shape){0});
-        site->node->inputs.items[0] = APPLY("Where", real_rows(b, x, length), x, filler);
+        site->node->inputs.items[0] = fill_at_source(site, x, filler);
         int added = pads.open == NO_AXIS ? build_whole(b, pads.highs[end]) : pads.value;
         site->result = (Length){true, length.axis, .count = APPLY("Add", length.count, added)};
         if (!pads_others) { // a Concat takes no step, and a later Slice may see through it
@@ -277,6 +277,8 @@ static bool follow_slice(Site *site) {
                     APPLY("Min", end, rows));
         site->result =
             (Length){true, (int)axis, APPLY("Max", APPLY("Sub", end, build_whole(b, start)), zero)};
+        site->result.is_clipped = i != ends->open && !start && ends->highs[i] >= 0;
+        site->result.unclipped = length.is_clipped ? length.unclipped : rows;
         if (i == ends->open && ends->lows[i] < 0)
             ends->highs[i] = INT32_MAX;
     }

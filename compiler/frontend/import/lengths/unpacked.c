@@ -13,6 +13,15 @@ static Unpacked unpacked_at(const Site *site, int input) {
     return dynamic_of(site->lengths, input_at(site, input)).unpacked;
 }
 
+// A single list takes the mask's shape, so that the comparison which makes the mask can fuse.
+static int mask_scores(Builder *b, int scores, int mask) {
+    Shape shape = shape_of(b, scores), of_mask = shape_of(b, mask);
+    int none = build_number(b, type_of(b, scores), -INFINITY);
+    if (shape_elements(&shape) != shape_elements(&of_mask))
+        return APPLY("Where", mask, scores, none);
+    return build_reshape(b, APPLY("Where", mask, build_reshape(b, scores, of_mask), none), shape);
+}
+
 int read_unpacked(Site *site) {
     Builder *b = site->b;
     Unpacked data = unpacked_at(site, 0), other = unpacked_at(site, 1);
@@ -28,9 +37,7 @@ int read_unpacked(Site *site) {
     Ints *inputs = &site->node->inputs;
     inputs->items = arena_copy(b->scratch, inputs->items, (size_t)inputs->count * sizeof(int));
     inputs->items[0] = data.tensor;
-    inputs->items[1] = gathers ? other.tensor
-                               : APPLY("Where", data.mask, other.tensor,
-                                       build_number(b, type_of(b, other.tensor), -INFINITY));
+    inputs->items[1] = gathers ? other.tensor : mask_scores(b, other.tensor, data.mask);
     if (gathers)
         *dynamic_for(site->lengths, other.tensor) = (Dynamic){length, .pads_with_last = true};
     return gathers ? NO_TENSOR : data.mask;
