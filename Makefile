@@ -23,6 +23,7 @@
 #   make conformance  every ONNX node test, through `weft compile` and `weft run`
 #   make zoo       trained encoders and 28 architectures against ONNX Runtime (MODELS="vit swin")
 #   make detectors Ultralytics' and torchvision's whole detectors against ONNX Runtime
+#   make postprocessing   what nms=True adds to YOLOv8n's time (STUDY="--gpu orin --profile")
 #   make operators the table in docs/operators.md, from the source
 #   make install   into PREFIX (/usr/local)
 #   make deb       a package in build/deb; `make wheel` makes one in build/wheel
@@ -44,7 +45,7 @@ READERS_TESTS := tests/reference/test_import.py tests/deploy/test_manifest.py \
 C_FILES = $(shell $(SETUP)/sources.sh '*.c' '*.h' '*.cu' '*.cuh')
 
 .PHONY: energy sharing video build demo quick test lint format bench suite redraw gpu-kit gpu-check gpu-fold models conformance zoo detectors operators install clean
-.PHONY: tutorial pipelines exhaustive study int8 learn deb wheel check-packages fuzz screenshot
+.PHONY: tutorial postprocessing pipelines exhaustive study int8 learn deb wheel check-packages fuzz screenshot
 .NOTPARALLEL:
 
 build:
@@ -188,6 +189,11 @@ detectors: build
 	@$(SETUP)/python.sh test zoo
 	@$(BIN)/python -m models.zoo.detectors ../shared/photos/astronaut.png $(MODELS)
 	@$(BIN)/python -m tests.bundles.detectors $(MODELS)
+
+postprocessing: build
+	@$(SETUP)/python.sh test zoo
+	@$(BIN)/python -m models.zoo.detectors ../shared/photos/astronaut.png yolov8n-crowded yolov8n-raw
+	@$(BIN)/python -m bench.postprocessing $(STUDY)
 
 install: build
 	cmake --install build/release --prefix "$(PREFIX)"

@@ -1,8 +1,8 @@
 """Exports whole detectors, with their post-processing, as their makers' exporters write them.
 
 The weights are seeded. Batch norms take their statistics from the photograph. Seeded scores lie
-close together, so each threshold is put in a gap between them. NAME.npz holds the photograph as
-the input.
+close together, so each threshold is put in a gap between them; but NAME-crowded has a round one,
+which hundreds pass. NAME.npz holds the photograph as the input.
 """
 
 import argparse
@@ -18,8 +18,7 @@ import torch
 from PIL import Image
 from torchvision.models import detection
 
-# How many candidates pass. The cost of post-processing is timed on YOLOv8n, with hundreds.
-FEW, MANY = range(20, 60), range(320, 420)
+FEW, CROWD = range(20, 60), 300  # how many candidates pass
 YOLOS = [f"{size}{task}" for size in ("yolov8n", "yolo11n") for task in ("", "-seg", "-pose")]
 
 
@@ -49,11 +48,12 @@ def threshold_for(scores: Any, counts: range) -> float:
     return float(best[at : at + 2].mean())
 
 
-def export_yolo(name: str, photograph: Path, path: Path, has_nms: bool) -> Any:
+def export_yolo(name: str, photograph: Path, path: Path) -> Any:
     os.environ.update(YOLO_OFFLINE="true", YOLO_AUTOINSTALL="false", YOLO_VERBOSE="false")
     from ultralytics import YOLO
 
-    image, yolo = picture(photograph, 640), YOLO(f"{name}.yaml")
+    network = name.removesuffix("-raw").removesuffix("-crowded")
+    image, yolo = picture(photograph, 640), YOLO(f"{network}.yaml")
     head = yolo.model.model[-1]
     for branch in head.cv3:
         branch[-1].bias.data.fill_(-4)
@@ -62,9 +62,12 @@ def export_yolo(name: str, photograph: Path, path: Path, has_nms: bool) -> Any:
     rows = yolo.model(image)
     while not isinstance(rows, torch.Tensor):
         rows = rows[0]
-    least = threshold_for(rows[0, 4 : 4 + head.nc].amax(0), MANY if name == "yolov8n" else FEW)
+    scores = rows[0, 4 : 4 + head.nc].amax(0)
+    least = threshold_for(scores, FEW)
+    if name.endswith("-crowded"):
+        least = int(scores.topk(CROWD).values[-1] * 100) / 100
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
-        shutil.move(yolo.export(format="onnx", nms=has_nms, conf=least), path)
+        shutil.move(yolo.export(format="onnx", nms=not name.endswith("-raw"), conf=least), path)
     return image
 
 
@@ -110,12 +113,12 @@ def export(name: str, photograph: Path, path: Path) -> None:
         if name in TORCHVISION:
             image = export_torchvision(name, photograph, path)
         else:
-            image = export_yolo(name.removesuffix("-raw"), photograph, path, "-raw" not in name)
+            image = export_yolo(name, photograph, path)
     np.savez(path.with_suffix(".npz"), images=image.numpy())
 
 
 def main() -> None:
-    names = [*YOLOS, *TORCHVISION]
+    names = [*YOLOS, "yolov8n-crowded", *TORCHVISION]
     parser = argparse.ArgumentParser(prog="python -m models.zoo.detectors", description=__doc__)
     parser.add_argument("photograph", type=Path)
     parser.add_argument(

@@ -6,11 +6,13 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import onnx
+from onnx.utils import Extractor
 
 from tests.harness import ROOT, launch, oracle, relative_error, weft
 
 FOLDER = ROOT / "build/detectors"
-PIXELS, TIE = 0.5, 2e-3
+PIXELS, SCORE, TIE = 0.5, 1e-2, 2e-3
 
 
 def detections(outputs):
@@ -20,17 +22,47 @@ def detections(outputs):
     return outputs["output0"][0]
 
 
-def check(path, folder):
-    feed = dict(np.load(path.with_suffix(".npz")))
-    expected = oracle(path, feed)
+def compile_and_run(path, feed, names, folder):
     (folder / "samples").mkdir()
     np.save(folder / "samples/m.npy", feed["images"])
     options = ["--samples", folder / "samples", "--no-libraries"]
     said = weft("compile", f"m={path}", *options, "-o", folder / "out").stderr
     print(*(line for line in said.splitlines() if "widened" in line), sep="\n")
-    names = [f"m:{name}" for name in expected] + ["m:boxes_count"] * ("boxes" in expected)
+    names = [f"m:{name}" for name in names]
     outputs = launch(folder / "out", {"m:images": feed["images"]}, names, folder, False)
-    outputs = {name.removeprefix("m:"): value for name, value in outputs.items()}
+    return {name.removeprefix("m:"): value for name, value in outputs.items()}
+
+
+def check_in_two_halves(path, folder):
+    """Among hundreds of close scores, rounding decides some boxes. That it decides nothing else is
+    shown where the network ends: up to there the values are near ONNX Runtime's, and from Weft's
+    own values ONNX Runtime picks the very same rows."""
+    feed = dict(np.load(path.with_suffix(".npz")))
+    model = onnx.shape_inference.infer_shapes(onnx.load(path))
+    [middle] = (node.input[0] for node in model.graph.node if node.name == "/Transpose")
+    onnx.save(Extractor(model).extract_model([middle], ["output0"]), folder / "tail.onnx")
+    onnx.save(Extractor(model).extract_model(["images"], ["output0", middle]), folder / "m.onnx")
+    expected = oracle(folder / "m.onnx", feed)
+    outputs = compile_and_run(folder / "m.onnx", feed, expected, folder)
+    errors = np.abs(outputs[middle] - expected[middle])[0]
+    pixels, score = errors[:4].max(), errors[4:].max()
+    picked = oracle(folder / "tail.onnx", {middle: outputs[middle]})["output0"]
+    is_same = np.array_equal(outputs["output0"], picked)
+    verdict = "ok" if is_same and pixels <= PIXELS and score <= SCORE else "FAILED"
+    rows = f"{'the same' if is_same else 'other than the'} {(picked[..., 4] > 0).sum()} rows"
+    return (
+        f"every candidate within {pixels:.2f} pixels and {score:.1e} in score; from them, "
+        f"{rows}  {verdict}"
+    )
+
+
+def check(path, folder):
+    if path.stem.endswith("-crowded"):
+        return check_in_two_halves(path, folder)
+    feed = dict(np.load(path.with_suffix(".npz")))
+    expected = oracle(path, feed)
+    names = [*expected] + ["boxes_count"] * ("boxes" in expected)
+    outputs = compile_and_run(path, feed, names, folder)
     found, wanted = detections(outputs), detections(expected)
     found = found[: outputs["boxes_count"][0]] if "boxes" in outputs else found[found[:, 4] > 0]
     wanted = wanted[wanted[:, 4] > 0]
@@ -49,7 +81,8 @@ def check(path, folder):
 
 def main(*names):
     lines = []
-    for name in names or sorted(path.stem for path in FOLDER.glob("*.onnx")):
+    exported = sorted(path.stem for path in FOLDER.glob("*.onnx"))
+    for name in names or (name for name in exported if not name.endswith("-raw")):
         with tempfile.TemporaryDirectory() as folder:
             try:
                 lines.append(check(FOLDER / f"{name}.onnx", Path(folder)))
