@@ -15,6 +15,7 @@ from onnxruntime import quantization
 from PIL import Image
 
 import weft_cuda
+from bench.studies import layers
 from bench.studies.tool import BUILD, model_files
 from bench.suite.bundles import FAMILIES, Bundle
 from models.pictures import imagenet_input, photograph
@@ -76,6 +77,24 @@ class Reader(quantization.CalibrationDataReader):  # type: ignore[misc]
         return next(self.feeds, None)
 
 
+def quantize(model: Path, samples: list[Path], out: Path) -> Path:
+    """By ONNX Runtime's quantiser."""
+    name = onnx.load(model).graph.input[0].name
+    quantization.quantize_static(model, out, Reader(feeds_of(samples, name)), per_channel=True)
+    return out
+
+
+def print_layers(names: list[str], gpu: str) -> None:
+    """Of ImageNet classifiers, beside CUTLASS's int8 kernels."""
+    with model_files(Bundle("layers", tuple(names))) as models:
+        samples = write_crops(CALIBRATION, 1, models[0].parent / "samples")
+        quantized = [quantize(it, samples, it.with_suffix(".int8.onnx")) for it in models]
+        timed = layers.own_layers(gpu, quantized, are_quantized=True)
+    timed = [layer for layer in timed if layer["is_int8"]]
+    layers.add_peer_times(gpu, timed)
+    layers.print_table(gpu, timed)
+
+
 def oracle_logits(model: Path, feeds: Iterator[Feed]) -> NDArray[np.float32]:
     """With its optimiser off, since the integer kernels of some CPUs saturate."""
     options = onnxruntime.SessionOptions()
@@ -91,14 +110,12 @@ def print_accuracy(model: Path, crop_count: int = 200) -> None:
         work = Path(scratch)
         samples = write_crops(CALIBRATION, 30, work / "samples")
         crops = write_crops(EVALUATION, crop_count, work / "crops")
-        quantization.quantize_static(
-            model, work / "theirs.onnx", Reader(feeds_of(samples, name)), per_channel=True
-        )
+        theirs = quantize(model, samples, work / "theirs.onnx")
         compile_int8([model], work / "samples", "orin", work / "out")
         session = weft_cuda.InferenceSession(work / "out", device="virtual")
         logits = {
             "Weft": np.concatenate([session.run(None, it)[0] for it in feeds_of(crops, name)]),
-            "ONNX Runtime": oracle_logits(work / "theirs.onnx", feeds_of(crops, name)),
+            "ONNX Runtime": oracle_logits(theirs, feeds_of(crops, name)),
         }
         exact = oracle_logits(model, feeds_of(crops, name))
     for quantizer, own in logits.items():
@@ -115,10 +132,15 @@ def main() -> None:
     add = studies.add_parser("speed").add_argument
     add("bundle", choices=FAMILIES)
     add("--gpu", default="orin")
+    add = studies.add_parser("layers").add_argument
+    add("models", nargs="+", help="as models/export.py names them")
+    add("--gpu", default="orin")
     studies.add_parser("accuracy").add_argument("model", type=Path, help="an ONNX file")
     options = parser.parse_args()
     if options.study == "speed":
         print_speed(options.bundle, options.gpu)
+    elif options.study == "layers":
+        print_layers(options.models, options.gpu)
     else:
         print_accuracy(options.model)
 

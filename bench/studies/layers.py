@@ -41,10 +41,12 @@ def read_launch(text: str) -> Layer:
     return layer
 
 
-def own_layers(gpu: str, models: list[Path], without: str = "nothing") -> list[Layer]:
+def own_layers(
+    gpu: str, models: list[Path], without: str = "nothing", are_quantized: bool = False
+) -> list[Layer]:
     """The fastest of each layer's tilings. `cold_us` and `cold_traffic` are its likeliest one's,
     after a fill has emptied L2."""
-    words = ["layers", gpu, without, *map(str, models)]
+    words = ["quantized" if are_quantized else "layers", gpu, without, *map(str, models)]
     ran = subprocess.run([PROGRAM, *words], stderr=subprocess.PIPE, text=True)
     if ran.returncode:
         raise SystemExit(ran.stderr.strip().rpartition("\n")[2] or f"{PROGRAM} failed")
@@ -68,7 +70,7 @@ def add_peer_times(gpu: str, layers: list[Layer]) -> None:
         for layer in filter(is_dense, layers):
             problem = Problem.of(layer)
             # A tensor map takes 64 channels of a tap at a time, which would cripple a stem.
-            if peer.architecture == 90 and problem.channels >= 32:
+            if peer.architecture == 90 and problem.channels >= 32 and not problem.is_int8:
                 time_us = hopper.fastest_us(peer, problem)
             else:
                 time_us = peer.fastest(problem)[1]
@@ -85,7 +87,8 @@ def title(layer: Layer) -> str:
 
 def arithmetic_us(gpu: str, layer: Layer) -> float:
     factors = ("mma_flop_per_sm_cycle", "sm_count", "clock_mhz")
-    return float(layer["flop"]) / math.prod(constant(gpu, name) for name in factors)
+    rate = math.prod(constant(gpu, name) for name in factors) * (2 if layer["is_int8"] else 1)
+    return float(layer["flop"]) / rate
 
 
 def memory_us(gpu: str, layer: Layer) -> float:

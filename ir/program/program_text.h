@@ -8,7 +8,7 @@
 const char *kind_word(StepKind kind, bool is_wide);
 
 static inline const char *step_word(const Step *step) {
-    return kind_word(step->kind, step->operand_type > OPERAND_F16);
+    return kind_word(step->kind, operand_is_wide(step->operand_type));
 }
 
 // All that decides what work a step is. It leaves out names, places and the values of constants.

@@ -13,7 +13,7 @@ from bench.suite.bundles import ROOT
 SOURCE = Path(__file__).with_name("layer.cu")
 MACROS = (
     *("KERNEL", "ROWS", "COLUMNS", "DEPTH", "WARP_ROWS", "WARP_COLUMNS"),
-    *("STAGES", "ITERATOR", "DEPTH_WARPS"),
+    *("STAGES", "ITERATOR", "DEPTH_WARPS", "ELEMENT_BYTES"),
 )
 DEPENDENT_LAUNCH = "griddepcontrol.wait;\ngriddepcontrol.launch_dependents;\n"
 
@@ -51,10 +51,12 @@ class Configuration:
     stages: int
     iterator: str = "kOptimized"
     depth_warps: int = 1
+    element_bytes: int = 2
 
     @property
     def values(self) -> tuple[str | int, ...]:
-        return (self.kernel, *self.block, *self.warp, self.stages, self.iterator, self.depth_warps)
+        rest = self.stages, self.iterator, self.depth_warps, self.element_bytes
+        return (self.kernel, *self.block, *self.warp, *rest)
 
     @property
     def name(self) -> str:
@@ -93,3 +95,13 @@ FEW_CHANNELS = Configuration("Convolution", (128, 64, 32), (64, 32), 4, "kFewCha
 EIGHT_CHANNELS = Configuration("Convolution", (128, 64, 32), (64, 32), 4, "kFixedChannels")
 PRODUCTS = [Configuration("Gemm", *shape) for shape in SHAPES]
 FEW_COLUMNS = Configuration("Gemm", (128, 32, 32), (32, 32), 4)
+
+INT8_SHAPES = [
+    ((32, 64, 128), (16, 32), 5),
+    ((64, 64, 128), (32, 32), 5),
+    ((64, 64, 64), (32, 32), 6),
+    ((128, 64, 64), (64, 32), 4),
+    ((128, 128, 64), (64, 64), 4),
+]
+INT8_CONVOLUTIONS = [Configuration("Convolution", *shape, element_bytes=1) for shape in INT8_SHAPES]
+INT8_PRODUCTS = [Configuration("Gemm", *shape, element_bytes=1) for shape in INT8_SHAPES]

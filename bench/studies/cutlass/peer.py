@@ -14,7 +14,7 @@ import numpy as np
 from bench.calibration.driver import Device, Handle, constant, description_file
 from bench.studies.cutlass import kernels
 from bench.studies.cutlass.kernels import Configuration
-from bench.studies.cutlass.problem import Halves, Problem
+from bench.studies.cutlass.problem import Elements, Problem
 from bench.suite.bundles import ROOT
 from bench.suite.results import write_whole
 
@@ -42,6 +42,8 @@ class Launch:
 
 
 def configurations_for(problem: Problem) -> list[Configuration]:
+    if problem.is_int8:
+        return kernels.INT8_PRODUCTS if problem.is_product else kernels.INT8_CONVOLUTIONS
     if problem.is_product:
         return kernels.PRODUCTS + [kernels.FEW_COLUMNS] * (0 < problem.filters % 64 <= 32)
     if problem.channels >= 32:
@@ -58,13 +60,13 @@ class Peer:
         basis = description_file(gpu).read_bytes() + TIMING_CONSTANTS.read_bytes()
         self.times_file = kernels.cache_folder() / f"{hashlib.sha256(basis).hexdigest()[:12]}.json"
 
-    def upload(self, values: Halves, address: Handle | None = None) -> Handle:
+    def upload(self, values: Elements, address: Handle | None = None) -> Handle:
         size = ctypes.c_size_t(values.nbytes)
         address = address or self.device.create("cuMemAlloc_v2", size)
         self.device.call("cuMemcpyHtoD_v2", address, Handle(values.ctypes.data), size)
         return address
 
-    def check(self, address: Handle, expected: Halves, what: str, tolerance: float) -> None:
+    def check(self, address: Handle, expected: Elements, what: str, tolerance: float) -> None:
         found = np.empty_like(expected)
         size = ctypes.c_size_t(found.nbytes)
         self.device.call("cuMemcpyDtoH_v2", Handle(found.ctypes.data), address, size)
@@ -95,7 +97,7 @@ class Peer:
         addresses = [buffer.value for buffer in (*buffers, device.zeros(4 * grid[0] * grid[1]))]
         numbers = [problem.images, *problem.input, *problem.output, *problem.taps, *problem.strides]
         numbers += [*problem.dilations, *problem.pads, problem.has_residual, choice.splits]
-        layer = struct.pack("<5Q17i4x", *addresses, *numbers)
+        layer = struct.pack("<5Q17if", *addresses, *numbers, problem.scale)
         self.launch(Launch(device.kernel(module, "prepare"), (1,) * 6 + (0,), layer), memory)
         prepared = ctypes.create_string_buffer(PREPARED_BYTES)
         device.call("cuMemcpyDtoH_v2", prepared, memory, ctypes.c_size_t(PREPARED_BYTES))
@@ -109,9 +111,9 @@ class Peer:
         need for the main loop."""
         (down, across, _), warp = choice.configuration.block, choice.configuration.warp
         warps = down * across / math.prod(warp)
-        cycles_per_term = max(
-            2 * down * across / constant(self.gpu, "mma_flop_per_sm_cycle"),
-            2 * (warps * sum(warp) + down + across) / SHARED_BYTES_PER_CYCLE,
+        cycles_per_term = choice.configuration.element_bytes * max(
+            down * across / constant(self.gpu, "mma_flop_per_sm_cycle"),
+            (warps * sum(warp) + down + across) / SHARED_BYTES_PER_CYCLE,
         )
         blocks = math.ceil(math.prod(choice.grid(problem)) / self.sm_count)
         terms = blocks * problem.depth / choice.splits
@@ -122,7 +124,8 @@ class Peer:
         (down, across, deep), splits = choice.configuration.block, choice.splits
         tiles = math.prod(choice.grid(problem)[:2])
         is_too_split = splits > 1 and (
-            tiles * splits > 2 * self.sm_count
+            problem.is_int8  # whose splits would hand each other sums that are rounded to bytes
+            or tiles * splits > 2 * self.sm_count
             or problem.channels < deep * splits
             or problem.depth < 256 * splits
         )
@@ -134,7 +137,7 @@ class Peer:
     def search(self, problem: Problem) -> tuple[Choice, float]:
         tensors = [problem.draw(name) for name in ("input", "weights", "source")]
         expected = problem.reference(*tensors)
-        poison = np.full_like(expected, np.nan)
+        poison = np.full_like(expected, -128 if problem.is_int8 else np.nan)
         buffers = [self.upload(values) for values in (*tensors, poison)]
 
         def time_us(choice: Choice, warms: bool) -> float:

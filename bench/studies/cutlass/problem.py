@@ -9,8 +9,10 @@ from numpy.typing import NDArray
 from bench.studies.tool import Layer
 from models.noise import noise
 
-Halves = NDArray[np.float16]
+Elements = NDArray[np.float16 | np.int8]
 Pair = tuple[int, ...]
+
+INT8_SPREAD = 32  # of seeded bytes
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,7 @@ class Problem:
     dilations: Pair
     pads: Pair
     has_residual: bool  # in place of a bias
+    is_int8: bool = False
 
     @staticmethod
     def of(layer: Layer) -> "Problem":
@@ -31,8 +34,9 @@ class Problem:
         window = (tuple(layer[key]) for key in ("taps", "strides", "dilations", "pads"))
         taps, strides, dilations, pads = window
         shapes = tuple(layer["input"]), (height, width, filters + -filters % 8)
+        has_residual, is_int8 = layer["operands"] > 0, bool(layer["is_int8"])
         return Problem(
-            layer["images"], *shapes, taps, strides, dilations, pads, layer["operands"] > 0
+            layer["images"], *shapes, taps, strides, dilations, pads, has_residual, is_int8
         )
 
     @property
@@ -55,17 +59,27 @@ class Problem:
     def is_product(self) -> bool:
         return self.taps == self.strides == (1, 1) and self.input[:2] == self.output[:2]
 
-    def draw(self, tensor: str, seed: int = 0) -> Halves:
+    @property
+    def scale(self) -> float:
+        """Of the sums, so that few int8 results saturate."""
+        return float(self.depth**-0.5 / INT8_SPREAD) if self.is_int8 else 1
+
+    def stored(self, values: NDArray[np.floating]) -> Elements:
+        if self.is_int8:
+            return np.asarray(np.clip(np.rint(values), -128, 127), np.int8)
+        return values.astype(np.float16)
+
+    def draw(self, tensor: str, seed: int = 0) -> Elements:
         """Its `input`, its `weights`, or the `source` that is added to its sums."""
         shapes = {
             "input": (self.images, *self.input),
             "weights": (self.filters, *self.taps, self.channels),
             "source": (self.images, *self.output) if self.has_residual else (self.filters,),
         }
-        scale = self.depth**-0.5 if tensor == "weights" else 1
-        return (noise(seed, tensor, shapes[tensor]) * scale).astype(np.float16)
+        spread = INT8_SPREAD if self.is_int8 else self.depth**-0.5 if tensor == "weights" else 1
+        return self.stored(noise(seed, tensor, shapes[tensor]) * spread)
 
-    def sums(self, image: Halves, weights: Halves) -> NDArray[np.float32]:
+    def sums(self, image: Elements, weights: Elements) -> NDArray[np.float32]:
         (height, width, _), (down, across) = self.output, self.strides
         reach = [taps * step for taps, step in zip(self.taps, self.dilations, strict=True)]
         margins = (0, 0), (self.pads[0], reach[0]), (self.pads[1], reach[1]), (0, 0)
@@ -77,5 +91,5 @@ class Problem:
             sums += seen[:, :height, :width].reshape(self.rows, -1) @ tap.T
         return sums.reshape(self.images, *self.output)
 
-    def reference(self, image: Halves, weights: Halves, source: Halves) -> Halves:
-        return np.asarray(np.maximum(self.sums(image, weights) + source, 0), np.float16)
+    def reference(self, image: Elements, weights: Elements, source: Elements) -> Elements:
+        return self.stored(np.maximum(self.sums(image, weights) * self.scale + source, 0))

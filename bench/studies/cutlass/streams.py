@@ -10,7 +10,7 @@ import numpy as np
 
 from bench.calibration.driver import Handle
 from bench.studies.cutlass.peer import Launch, Peer
-from bench.studies.cutlass.problem import Halves, Problem
+from bench.studies.cutlass.problem import Elements, Problem
 from bench.studies.tool import Layer, is_dense
 
 TOLERANCE = 1e-2  # as for a whole model of Weft's
@@ -21,7 +21,7 @@ NON_BLOCKING, DISABLE_TIMING = 1, 2
 class Chain:
     launches: list[Launch]
     output: Handle
-    expected: Halves
+    expected: Elements
 
 
 def build_chain(peer: Peer, layers: list[Layer]) -> Chain:
@@ -31,7 +31,7 @@ def build_chain(peer: Peer, layers: list[Layer]) -> Chain:
     choices = [peer.fastest(problem)[0] for problem in problems]
     room_bytes = max(2 * problem.rows * problem.filters for problem in problems)
     reads = Counter(buffer for layer in layers for buffer in layer["buffers"][:2])
-    tensors: dict[int, tuple[Handle, Halves]] = {}
+    tensors: dict[int, tuple[Handle, Elements]] = {}
     written, spare, launches = set(), list[Handle](), []
     for layer, problem, choice in zip(layers, problems, choices, strict=True):
         given = []

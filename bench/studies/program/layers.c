@@ -6,6 +6,7 @@
 #include "search/plans/separate/alone.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -32,15 +33,17 @@ static void print_step(FILE *file, const Program *program, int index, const char
             ", \"images\": %" PRId64 ", \"output\": [%" PRId64 ", %" PRId64 ", %" PRId64
             "], \"input\": [%d, %d, %d], \"taps\": [%d, %d], "
             "\"strides\": [%d, %d], \"dilations\": [%d, %d], \"pads\": [%d, %d], \"operands\": %d, "
-            "\"flop\": %.0f, \"bytes\": %" PRId64 ", \"model\": %d, \"buffers\": [%d, %d, %d]}\n",
+            "\"flop\": %.0f, \"bytes\": %" PRId64 ", \"model\": %d, \"buffers\": [%d, %d, %d], "
+            "\"is_int8\": %d}\n",
             index, step_word(step), method, step->extent[0] * step->extent[1],
             step->extent[BATCH_RANK], step->extent[HEIGHT_AXIS], step->extent[WIDTH_AXIS],
             step->extent[COLUMN_AXIS], window[0].input_extent, window[1].input_extent,
-            step->channels, window[0].taps, window[1].taps, window[0].stride, window[1].stride,
-            window[0].dilation, window[1].dilation, window[0].pad_before, window[1].pad_before,
-            step->operand_count, step_flop(step), moved_bytes(program, step), step->model,
-            step->input.buffer, step->operand_count ? step->operands[0].buffer : -1,
-            step->output.buffer);
+            step->channels * operand_packing(step->operand_type), window[0].taps, window[1].taps,
+            window[0].stride, window[1].stride, window[0].dilation, window[1].dilation,
+            window[0].pad_before, window[1].pad_before, step->operand_count, step_flop(step),
+            moved_bytes(program, step), step->model, step->input.buffer,
+            step->operand_count ? step->operands[0].buffer : -1, step->output.buffer,
+            step->operand_type == OPERAND_I8);
 }
 
 Status list_layers(Words words, Arena *arena) {
@@ -75,11 +78,11 @@ static Status run_kernels(const Workload *workload, const CUdeviceptr *slots, St
     return OK;
 }
 
-static Status run_layers(const Workload *workload, uint64_t without) {
+static Status run_layers(const Workload *workload, const Gpu *tuned_for, uint64_t without) {
     const Program *program = workload->program;
     StepChoice *choices = NEW(workload->arena, StepChoice, TRIED_TILINGS * program->steps.count);
     int count;
-    TRY(best_few_alone(program, workload->gpu, without, TRIED_TILINGS, choices, &count));
+    TRY(best_few_alone(program, tuned_for, without, TRIED_TILINGS, choices, &count));
     StepKernel *kernels = NEW(workload->arena, StepKernel, count);
     TRY(load_step_kernels(workload, choices, count, kernels));
     CUdeviceptr *slots;
@@ -87,15 +90,27 @@ static Status run_layers(const Workload *workload, uint64_t without) {
     return run_kernels(workload, slots, kernels, count);
 }
 
-Status time_layers(Words words, Arena *arena) {
+static Status time_layers_as(Precision precision, Words words, Arena *arena) {
     Subject subject;
     Device device;
-    TRY(subject_load(words.items[0], words, 2, arena, &subject));
+    TRY(subject_load_as(precision, words.items[0], words, 2, arena, &subject));
     setenv("WEFT_VIRTUAL_COUNTERS", "1", true);
     TRY(device_open(WEFT_DEVICE_VIRTUAL, arena, &device));
+    // Quantised layers are only timed warm, so their tilings need not wait for weights from DRAM.
+    Gpu tuned_for = subject.gpu;
+    if (precision != PRECISION_FP16)
+        tuned_for.l2_mib = INFINITY;
     Status status = run_layers(
         &(Workload){&device, .gpu = &subject.gpu, .program = &subject.program, .arena = arena},
-        technique_bit(words.items[1]));
+        &tuned_for, technique_bit(words.items[1]));
     device_close(&device);
     return status;
+}
+
+Status time_layers(Words words, Arena *arena) {
+    return time_layers_as(PRECISION_FP16, words, arena);
+}
+
+Status time_quantized_layers(Words words, Arena *arena) {
+    return time_layers_as(PRECISION_AUTO, words, arena);
 }

@@ -9,10 +9,15 @@ int main(int argc, char **argv) {
         const char *name;
         int least_words;
         Status (*run)(Words words, Arena *arena);
-    } verbs[] = {{"sample", 4, sample_schedules}, {"fit", 2, fit_starting_model},
-                 {"replay", 2, replay_table},     {"guess", 2, guess_table},
-                 {"time", 3, time_bundle},        {"layers", 3, time_layers},
-                 {"list", 2, list_layers},        {"variants", 2, print_variant_schedules}};
+    } verbs[] = {{"sample", 4, sample_schedules},
+                 {"fit", 2, fit_starting_model},
+                 {"replay", 2, replay_table},
+                 {"guess", 2, guess_table},
+                 {"time", 3, time_bundle},
+                 {"layers", 3, time_layers},
+                 {"list", 2, list_layers},
+                 {"variants", 2, print_variant_schedules},
+                 {"quantized", 3, time_quantized_layers}};
     for (int i = 0; i < COUNT_OF(verbs); i++) {
         if (argc < 2 + verbs[i].least_words || strcmp(argv[1], verbs[i].name) != 0)
             continue;
