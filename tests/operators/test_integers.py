@@ -1,5 +1,6 @@
 """Quantised models run as integers, and give ONNX Runtime's steps."""
 
+import itertools
 import re
 import shutil
 
@@ -20,8 +21,8 @@ SHAPE = (2, 3, 22, 18)
 FEEDS = [{"x": noise(*SHAPE, seed=seed)} for seed in range(3)]
 
 
-def network(gain=2):
-    """A stem, residual blocks of both kinds, a concatenation and a classifier."""
+def layers(gain=2):
+    """Empty nodes and weights, and a function that adds a convolution to them."""
     nodes, weights = [], {}
 
     def conv(source, name, inputs, outputs, size=1, **attributes):
@@ -32,6 +33,12 @@ def network(gain=2):
         pads = [size // 2] * 4
         nodes.append(node("Conv", f"{source} {name}_w {name}_b", name, pads=pads, **attributes))
 
+    return nodes, weights, conv
+
+
+def network(gain=2):
+    """A stem, residual blocks of both kinds, a concatenation and a classifier."""
+    nodes, weights, conv = layers(gain)
     conv("x", "stem", 3, 64, 3)
     nodes += [node("Relu", "stem", "lit")]
     nodes += [node("MaxPool", "lit", "pool", kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)]
@@ -115,6 +122,116 @@ def test_each_method_multiplies_bytes(method, qdq, tmp_path):
         lines.append(f"{head} {tiling} strips 1")
     (tmp_path / "s.txt").write_text("\n".join(lines))
     assert check_whole(qdq, tmp_path, "--schedule", tmp_path / "s.txt").count(method) >= 3
+
+
+def write_groups(folder, groups, *words):
+    """A schedule of separate kernels. `groups` has a tiling for each first and last step."""
+    found = weft("compile", *words, "--gpu=a100", "--without=groups", "--dump-after=search").stdout
+    steps = re.findall(r"^(step \d+ (\w+) \S+)", found, re.M)
+    usual = {"matmul": "gather tile 32x32 warps 2x2x1 stages 2", "reduce": "tile 1x8"}
+    tail = "kernel warps 4 blocks_per_sm 1"
+    tilings = [f"{usual.get(kind, 'tile 16x16')} splits 1 {tail}" for _, kind in steps]
+    for (first, last), tiling in groups.items():
+        tilings[first : last + 1] = ["grouped"] * (last - first) + [f"{tiling} {tail}"]
+    lines = [f"{head} {tiling}" for (head, _), tiling in zip(steps, tilings, strict=True)]
+    (folder / "s.txt").write_text(
+        "\n".join(["weft-schedule 5", "separate branches early 0", *lines])
+    )
+    return folder / "s.txt"
+
+
+@pytest.mark.parametrize("case", some_of(["orin 2 4 7 9", "t4 2 4 6 9"], "orin 2 4 7 9"))
+def test_stacks_keep_bytes(case, tmp_path):
+    """With no activations, every padding is a zero point in mid-range."""
+    gpu, *ends = case.split()
+    nodes, weights, conv = layers()
+    conv("x", "stem", 3, 16, 3)
+    nodes += [node("MaxPool", "stem", "pool", kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)]
+    conv("pool", "a", 16, 48, 3)
+    conv("a", "b", 48, 16, 3)
+    nodes += [node("Add", "b pool", "sum")]
+    conv("sum", "c", 16, 32)
+    nodes += [node("MaxPool", "c", "wide", kernel_shape=[3, 3], pads=[1] * 4)]
+    conv("wide", "d", 32, 24, 3)
+    conv("d", "e", 24, 32, 3)
+    conv("e", "last", 32, 20)
+    model = make_model(nodes, {"x": SHAPE}, weights, "last", opset=17)
+    path = quantize(model, tmp_path / "m.onnx", FEEDS, "qdq")
+    tiles = {"2": "99x16 width 4", "4": "99x16 width 5"}
+    groups = {
+        (
+            int(before) + 1,
+            int(end),
+        ): f"stack tile {tiles.get(end, '99x32 width 5')} specialized splits 1"
+        for before, end in itertools.pairwise(["-1", *ends])
+    }
+    schedule = write_groups(tmp_path, groups, path)
+    check_whole(path, tmp_path, "--schedule", schedule, plan="separate", gpu=gpu)
+    assert (tmp_path / "out/schedule.txt").read_text().count(" stack tile") == 4
+
+
+def gated_network():
+    """A SiLU, two gates and a depthwise layer. No product is small enough to be left in fp16."""
+    nodes, weights, conv = layers()
+
+    def gated(source, name, channels):
+        nodes.append(node("GlobalAveragePool", source, f"{name}_mean"))
+        conv(f"{name}_mean", f"{name}_hidden", channels, 16)
+        conv(f"{name}_hidden", f"{name}_logit", 16, channels)
+        nodes.append(node("Sigmoid", f"{name}_logit", f"{name}_gate"))
+        nodes.append(node("Mul", f"{source} {name}_gate", name))
+
+    conv("x", "stem", 3, 32, 3, strides=[2, 2])
+    nodes += [node("Sigmoid", "stem", "soft"), node("Mul", "stem soft", "swish")]
+    conv("swish", "a", 32, 176)
+    gated("a", "b", 176)
+    conv("b", "thin", 176, 32)
+    nodes += [node("Add", "thin swish", "sum")]
+    conv("sum", "wide", 32, 112)
+    conv("wide", "filtered", 112, 112, 3, group=112)
+    conv("filtered", "c", 112, 48)
+    gated("c", "d", 48)
+    conv("d", "last", 48, 20, 3)
+    return make_model(nodes, {"x": SHAPE}, weights, "last", opset=17)
+
+
+def test_gates_and_bottlenecks_keep_bytes(tmp_path):
+    onnx.save(gated_network(), tmp_path / "m.onnx")
+    (tmp_path / "samples").mkdir()
+    np.save(tmp_path / "samples/0.npy", FEEDS[0]["x"])
+    words = tmp_path / "m.onnx", "--precision=int8", "--samples", tmp_path / "samples"
+    groups = {
+        (4, 6): "gate tile 33x32 specialized splits 2",
+        (7, 8): "bottleneck tile 99x32 width 4 specialized splits 1",
+        (11, 12): "gate tile 33x32 specialized splits 1",
+    }
+    out, results = tmp_path / "out", []
+    options = "--gpu=orin", "--no-libraries", "--dump-after=lower", "-o", out
+    for chosen in ({}, groups):
+        schedule = write_groups(tmp_path, chosen, *words)
+        said = weft("compile", *words, "--schedule", schedule, *options, plan="separate")
+        results += launch(out, {"m:x": FEEDS[0]["x"]}, ["m:last"], tmp_path, checks=True).values()
+    assert said.stdout.count("matmul i8") == 5 and "rough_sigmoid" in said.stdout
+    assert (out / "schedule.txt").read_text().count("specialized") == 3
+    promised = float(re.search(r'output "last" off by (\S+)', said.stderr)[1])
+    assert relative_error(results[1], oracle(words[0], FEEDS[0])["last"]) < 1.5 * promised
+    assert relative_error(*results) < promised / 4
+
+
+def test_a_tie_goes_to_the_even_step_under_an_odd_zero_point(tmp_path):
+    nodes = [node("QuantizeLinear", "x s z", "q"), node("DequantizeLinear", "q s z", "held")]
+    nodes += [node("Conv", "held w")]
+    constants = {
+        "s": np.float32(0.5),
+        "z": np.uint8(101),
+        "w": np.eye(16, dtype=np.float32)[..., None, None],
+    }
+    feed = {"x": np.arange(-288, 352, dtype=np.float32).reshape(1, 16, 5, 8) / 4}
+    onnx.save(make_model(nodes, feed, constants), tmp_path / "m.onnx")
+    assert "arena quantized" in lowered(tmp_path / "m.onnx")
+    weft("compile", tmp_path / "m.onnx", "--gpu=a100", "--no-libraries", "-o", tmp_path / "out")
+    actual = launch(tmp_path / "out", {"m:x": feed["x"]}, ["m:y"], tmp_path)["m:y"]
+    np.testing.assert_array_equal(actual, oracle(tmp_path / "m.onnx", feed)["y"])
 
 
 @pytest.mark.parametrize(("plan", "gpu"), [("fused", "t4"), ("separate", "h100")])

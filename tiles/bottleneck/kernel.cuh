@@ -118,6 +118,16 @@ template <class Kernel, class Task> DEVICE void filter(const Task &task) {
 
         const int room = is_own & (task.channel + channel < b.channels) ? width - x : 0;
         const auto exists = [&](int, int i) { return i * b.dilation < room; };
+        const DeviceAccess &output = step.operands[FILTERED_OUTPUT];
+        if constexpr (Task::template KNOWS<STORES_BYTES>) {
+            const uint4 pairs = to_byte_pairs(*v, zero_point_of(output));
+            const Address first = address_of_item(output.address + task.channel + channel,
+                                                  task.output_pixel(y, x), output.row_pitch);
+            UNROLLED (i, BOTTLENECK_RUN)
+                store_2_if(exists(0, i), address_of_item(first, i * b.dilation, output.row_pitch),
+                           word_of(pairs, i));
+            return;
+        }
         uint4 halves[1];
         round_layer<Kernel>(task.job, v, halves, task.has(PROJECTS | AVERAGES), exists);
         if (task.has(PROJECTS)) {
@@ -128,7 +138,6 @@ template <class Kernel, class Task> DEVICE void filter(const Task &task) {
                                   room > 0 ? word_of(*halves, i) : 0);
             return;
         }
-        const DeviceAccess &output = step.operands[FILTERED_OUTPUT];
         const Address first = address_of_item(output.address + 2 * (task.channel + channel),
                                               task.output_pixel(y, x), output.row_pitch);
         UNROLLED (i, BOTTLENECK_RUN)

@@ -43,19 +43,22 @@ static bool is_mean_of(const Step *mean, const Step *filter) {
            takes_rows(mean, pitch, step_rows(mean) * pixels, mean->extent[COLUMN_AXIS], filter);
 }
 
+bool ends_in_bytes(const Problem *problem, const Step *filter) {
+    return filter == problem->step && is_byte_rows(problem, &filter->output);
+}
+
 bool supports_bottleneck(const Problem *problem) {
     const Layers layers = bottleneck_layers(problem);
     const Step *filter = layers.filter;
     if (!filter || filter->operand_count || !has_known_window(filter) ||
-        !reads_dense_images(filter) || !has_simple_layers(problem) ||
-        !(has_fast_operands(problem) || is_byte_rows(problem, &problem->step->operands[0])))
+        !reads_dense_images(filter) || !has_simple_layers(problem) || !has_narrow_operands(problem))
         return false;
     for (const Step *step = problem_first_step(problem); step <= problem->step; step++)
         if (!(step->kind == STEP_MATMUL ? is_plain_product : reads_halves)(problem, step) ||
             (step != layers.projection &&
              (step->extent[COLUMN_AXIS] % LANES || step->zero_columns)))
             return false;
-    if (!layers.projection &&
+    if (!layers.projection && !ends_in_bytes(problem, filter) &&
         (!is_half_rows(problem, &problem->step->output) ||
          buffer_of(problem->program, &filter->output)->storage != STORAGE_F16))
         return false;
@@ -83,6 +86,7 @@ Bottleneck bottleneck_of(const Problem *problem, const Tiling *tiling, KernelSha
                     .channels = (int)filter->extent[COLUMN_AXIS]};
     b.parts |= quantized_parts(layers.expansion, SCALES_EXPANSION, EXPANDS_BYTES) |
                quantized_parts(filter, SCALES_FILTER, 0) |
+               ends_in_bytes(problem, filter) * STORES_BYTES |
                quantized_parts(layers.projection, SCALES_PROJECTION, PROJECTS_BYTES);
     b.slice = layers.projection ? LANES * operand_packing(layers.projection->operand_type) *
                                       split_chunks(layers.projection, tiling)

@@ -11,6 +11,7 @@ typedef struct {
 
 Layers bottleneck_layers(const Problem *problem); // with no filter if it has another form
 bool supports_bottleneck(const Problem *problem);
+bool ends_in_bytes(const Problem *problem, const Step *filter);
 
 Bottleneck bottleneck_of(const Problem *problem, const Tiling *tiling, KernelShape shape);
 int bottleneck_input_chunks(const Layers *layers, const Bottleneck *bottleneck);

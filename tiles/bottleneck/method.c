@@ -55,7 +55,8 @@ static const char *fault(const Problem *problem, const Tiling *tiling, KernelSha
     const Tile *tile = &tiling->tile;
     if (tile->columns % WARP_COLUMNS)
         return "this tile's columns are a multiple of 16";
-    if (has_quantized_layers(problem) && !tile->is_specialized)
+    if ((has_quantized_layers(problem) || ends_in_bytes(problem, layers.filter)) &&
+        !tile->is_specialized)
         return "a group of quantised layers is specialized";
     const char *found =
         layers.mean ? mean_fault(layers.filter, tiling) : rectangle_fault(layers.filter, tile);

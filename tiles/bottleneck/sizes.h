@@ -15,6 +15,7 @@ enum {
     SCALES_PROJECTION = 64,
     EXPANDS_BYTES = 128,
     PROJECTS_BYTES = 256,
+    STORES_BYTES = 512, // a depthwise layer that ends the group does
 };
 
 // Where a step's `operands` hold the other layers' accesses. The projection's are the step's own.

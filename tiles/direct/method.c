@@ -80,11 +80,15 @@ static void cost(Work *work) {
     work->tail = gpu->mma_latency_cycles +
                  fmax(finishing * fmax(2, 1.25 * sharing), warps * 16 * fragments_m * quads);
     work->core = 1.1 * warp_rounds * busiest;
+    int output_bytes = holds_bytes(work->problem, &step->output) ? 1 : 2,
+        operand_bytes = !step->operand_count                         ? 0
+                        : holds_bytes(work->problem, step->operands) ? 1
+                                                                     : 2;
     work->l2_bytes =
         work->early_bytes +
         2 * (step_depth(step) > step->channels ? 2 * window_pixels(work) : work->rows) *
             step->channels +
-        2 * work->rows * work->columns * (2 + step->operand_count);
+        work->rows * work->columns * (2 * output_bytes + operand_bytes);
     work->code_bytes = product_code_bytes(tile);
 }
 

@@ -23,7 +23,10 @@ DEVICE float2 multiply_vector(int matrix, int pitch, int vector, int first, int 
     return {sums[0], sums[2]};
 }
 
-template <class Kernel, bool IS_SPECIALIZED> struct GateTask {
+// PARTS are those of a specialized kernel, and otherwise 0.
+template <class Kernel, int PARTS = 0, int... OTHER_SIZES> struct GateTask {
+    static constexpr bool IS_SPECIALIZED = PARTS != 0, HAS_SCALES = PARTS & GATE_HAS_SCALES,
+                          PROJECTS_BYTES = PARTS & GATE_PROJECTS_BYTES;
     static constexpr int WARPS = Kernel::THREADS / 32;
     const Job &job;
     const DeviceStep &step;
@@ -61,10 +64,11 @@ template <class Kernel, bool IS_SPECIALIZED> struct GateTask {
                                                {channel, gate.slice, gate.channels, 0,
                                                 gate.hidden_chunks, gate.hidden + LANES - 1});
         if (has(GATE_PROJECTS))
-            copy_layer<Kernel, IS_SPECIALIZED>(at.projection, step.weights, step.bias,
-                                               {job.task.first_column, gate.columns,
-                                                step.extent[COLUMN_AXIS], channel,
-                                                gate.slice / LANES, gate.channels});
+            copy_layer<Kernel, IS_SPECIALIZED, HAS_SCALES>(
+                at.projection, step.weights, step.bias,
+                {job.task.first_column, gate.columns, step.extent[COLUMN_AXIS],
+                 channel >> PROJECTS_BYTES, gate_depth_chunks(&gate),
+                 gate.channels >> PROJECTS_BYTES});
     }
 
     // The vector is needed first, so it is a group of copies of its own.
@@ -160,7 +164,8 @@ template <class Kernel, bool IS_SPECIALIZED> struct GateTask {
 
     DEVICE void scale() const {
         const Extent vectors = {gate.slice / LANES, gate.by_slice_vectors, IS_SPECIALIZED};
-        const Address output = address_of_item(step.output.address + 2 * channel,
+        const bool has_byte_output = stores_bytes<Kernel>(step);
+        const Address output = address_of_item(step.output.address + (channel << !has_byte_output),
                                                job.task.first_row, step.output.row_pitch);
         for_each_item<Kernel, IS_SPECIALIZED ? 2 : 1>(
             job.task.row_count * vectors.size, [&](int row, bool is_own) {
@@ -175,6 +180,19 @@ template <class Kernel, bool IS_SPECIALIZED> struct GateTask {
                 } else {
                     *v = exists ? scaled(gates, *v) : splat(0.0f);
                 }
+                if constexpr (PROJECTS_BYTES) {
+                    const uint2 bytes = to_bytes(*v, gate.zero_point);
+                    if (is_own)
+                        store_shared_8(in_workspace(at.bytes +
+                                                    row * row_pitch_for(gate_depth_chunks(&gate)) +
+                                                    column),
+                                       bytes.x, bytes.y);
+                    return;
+                }
+                if (has_byte_output && !has(GATE_PROJECTS))
+                    return store_8_if(exists,
+                                      address_of_item(output + column, row, step.output.row_pitch),
+                                      to_bytes(*v, gate.zero_point));
                 uint4 halves[1];
                 round_layer<Kernel>(job, v, halves, scaling_back(),
                                     [&](int, int) { return exists; });
@@ -190,15 +208,17 @@ template <class Kernel, bool IS_SPECIALIZED> struct GateTask {
 
 // A specialized kernel has the sizes that decide its trip counts as constants.
 template <class Kernel, int... SIZES, class Turn> DEVICE bool run_gate(const Job &job, Turn &turn) {
-    constexpr bool IS_SPECIALIZED = sizeof...(SIZES) != 0;
+    using Task = GateTask<Kernel, SIZES...>;
+    constexpr bool IS_SPECIALIZED = Task::IS_SPECIALIZED;
     const DeviceStep &step = job.step;
     Gate gate = *(const Gate *)step.parameters;
+    gate.parts &= GATE_HAS_SCALES - 1;
     if constexpr (IS_SPECIALIZED) {
         constexpr int sizes[] = {SIZES...};
         gate.parts = sizes[0], gate.rows = sizes[1], gate.slice = sizes[2], gate.columns = sizes[3];
         gate.planes = sizes[4], gate.mean_chunks = sizes[5], gate.hidden_chunks = sizes[6];
     }
-    const GateTask<Kernel, IS_SPECIALIZED> task(job, gate);
+    const Task task(job, gate);
     task.copy_all_weights();
     commit_copies();
     const DeviceAccess &vectors = step.operands[GATE_VECTOR];
@@ -235,7 +255,9 @@ template <class Kernel, int... SIZES, class Turn> DEVICE bool run_gate(const Job
     task.scale();
     if (task.has(GATE_PROJECTS)) {
         __syncthreads();
-        project<Kernel, IS_SPECIALIZED>(task.at.tile, gate.slice / LANES, task.at.projection, sums);
+        project<Kernel, IS_SPECIALIZED, Task::HAS_SCALES, Task::PROJECTS_BYTES>(
+            Task::PROJECTS_BYTES ? task.at.bytes : task.at.tile, gate_depth_chunks(&gate),
+            task.at.projection, sums);
         epilogue.finish(turn);
     }
     return true;

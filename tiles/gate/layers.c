@@ -62,8 +62,9 @@ static bool reads_vectors_before(const GateLayers *layers, const Step *step, con
 }
 
 static bool is_gate_product(const Problem *problem, const Step *step) {
-    return !step || (step->kind == STEP_MATMUL && !step->has_gaps && step_has_one_tap(step) &&
-                     reads_halves(problem, step) && step->channels <= MOST_CHANNELS);
+    return !step || (step->kind == STEP_MATMUL && !step->has_gaps && !step->has_scales &&
+                     step_has_one_tap(step) && reads_halves(problem, step) &&
+                     step->channels <= MOST_CHANNELS);
 }
 
 bool supports_gate(const Problem *problem) {
@@ -73,15 +74,14 @@ bool supports_gate(const Problem *problem) {
         return false;
     const GateLayers layers = gate_layers(problem);
     const Step *squeeze = layers.squeeze, *excite = layers.excite, *projection = layers.projection;
-    if (layers.pixels < 2 || !has_simple_layers(problem) || has_quantized_layers(problem) ||
-        scaling->checks_input || !is_gate_product(problem, squeeze) ||
-        !is_gate_product(problem, excite))
+    if (layers.pixels < 2 || !has_simple_layers(problem) || scaling->checks_input ||
+        !is_gate_product(problem, squeeze) || !is_gate_product(problem, excite))
         return false;
     const Problem alone =
         problem_of(problem->program, (int)(scaling - problem->program->steps.items));
     int64_t channels = scaling->extent[COLUMN_AXIS];
     if (channels % LANES || channels > MOST_CHANNELS || !is_half_rows(&alone, layers.image) ||
-        !is_half_rows(&alone, &scaling->output) || !layers.vector->is_vector ||
+        !has_narrow_output(&alone) || !layers.vector->is_vector ||
         buffer_of(problem->program, layers.vector)->storage != STORAGE_F16 ||
         vector_pitch(&layers, first, layers.vector) < 0)
         return false;
@@ -93,7 +93,7 @@ bool supports_gate(const Problem *problem) {
            (!excite || excite == scaling ||
             (excite->extent[COLUMN_AXIS] == channels &&
              reads_vectors_before(&layers, scaling, &scaling->operands[0]))) &&
-           (!projection || (is_plain_product(problem, projection) && has_fast_operands(problem) &&
+           (!projection || (is_plain_product(problem, projection) && has_narrow_operands(problem) &&
                             multiplies_rows_of(projection, scaling)));
 }
 
@@ -117,23 +117,29 @@ Gate gate_of(const Problem *problem, const Tiling *tiling, KernelShape shape) {
     const GateLayers layers = gate_layers(problem);
     const Tile *tile = &tiling->tile;
     bool has_map = layers.scaling != layers.excite;
-    Gate gate = {.parts =
-                     (layers.squeeze ? GATE_SQUEEZES : 0) | (layers.excite ? GATE_EXCITES : 0) |
-                     (has_map ? GATE_MAPS : 0) | (layers.projection ? GATE_PROJECTS : 0) |
-                     (is_product_with(&layers.scaling->formula, !has_map) ? GATE_MULTIPLIES : 0),
-                 .rows = tile->rows,
-                 .slice = layers.projection ? LANES * split_chunks(layers.projection, tiling)
-                                            : tile->columns,
-                 .columns = tile->columns,
-                 .channels = (int)layers.scaling->extent[COLUMN_AXIS],
-                 .means = layers.squeeze ? layers.squeeze->channels : 1,
-                 .hidden = layers.squeeze  ? (int)layers.squeeze->extent[COLUMN_AXIS]
-                           : layers.excite ? layers.excite->channels
-                                           : 1};
+    Gate gate = {
+        .parts = (layers.squeeze ? GATE_SQUEEZES : 0) | (layers.excite ? GATE_EXCITES : 0) |
+                 (has_map ? GATE_MAPS : 0) | (layers.projection ? GATE_PROJECTS : 0) |
+                 (is_product_with(&layers.scaling->formula, !has_map) ? GATE_MULTIPLIES : 0),
+        .rows = tile->rows,
+        .slice = layers.projection ? LANES * operand_packing(layers.projection->operand_type) *
+                                         split_chunks(layers.projection, tiling)
+                                   : tile->columns,
+        .columns = tile->columns,
+        .channels = (int)layers.scaling->extent[COLUMN_AXIS],
+        .means = layers.squeeze ? layers.squeeze->channels : 1,
+        .hidden = layers.squeeze  ? (int)layers.squeeze->extent[COLUMN_AXIS]
+                  : layers.excite ? layers.excite->channels
+                                  : 1};
+    if (layers.projection && layers.projection->has_scales)
+        gate.parts |= GATE_HAS_SCALES |
+                      (layers.projection->operand_type == OPERAND_I8 ? GATE_PROJECTS_BYTES : 0);
+    gate.zero_point = buffer_of(problem->program, &layers.scaling->output)->zero_point;
     gate.mean_chunks = even_chunks(gate.means);
     gate.hidden_chunks = even_chunks(gate.hidden);
-    gate.planes =
-        layers.projection ? count_planes(gate.rows, gate.columns, gate.slice / LANES, shape) : 1;
+    gate.planes = layers.projection
+                      ? count_planes(gate.rows, gate.columns, gate_depth_chunks(&gate), shape)
+                      : 1;
     return gate;
 }
 

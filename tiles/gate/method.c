@@ -13,7 +13,9 @@ static void candidates(const Problem *problem, TilingList *out) {
         int64_t rows = even_cut(pixels, (int)limit, 1);
         while (pixels < step_rows(problem->step) && pixels % rows)
             rows--;
-        for (int most = 16; most <= 256 && most < 2 * columns; most *= 2) {
+        // A row of a tile should fill a sector.
+        int fewest = holds_bytes(problem, &layers.scaling->output) && columns > 16 ? 32 : 16;
+        for (int most = fewest; most <= 256 && most < 2 * columns; most *= 2) {
             Tile tile = {(int)rows, even_cut(columns, most, 16),
                          .is_specialized = out->limits.is_own_kernel};
             if (layers.projection)
@@ -29,6 +31,8 @@ static const char *fault(const Problem *problem, const Tiling *tiling, KernelSha
     const Tile *tile = &tiling->tile;
     if (tile->columns % 16 || tile->columns > MOST_TILE_COLUMNS || tile->rows > MOST_TILE_ROWS)
         return "this tile has up to 2048 rows, and its columns are a multiple of 16 up to 512";
+    if (problem->step->has_scales && !tile->is_specialized)
+        return "a group of quantised layers is specialized";
     if (tiling->splits > 1 && !layers.projection)
         return "only a gate with a projection is split";
     return layers.pixels < step_rows(problem->step) && layers.pixels % tile->rows
@@ -64,8 +68,8 @@ static void cost(Work *work) {
         work, ceil(work->rows * chunks / 32),
         45 + (gate.parts & GATE_MULTIPLIES ? 0 : formula_instructions(layers.scaling)), 50);
     if (layers.projection) {
-        count_weights(work, gate.columns, chunks);
-        work->body += count_projection(work, gate.rows, gate.columns, gate.slice / LANES);
+        count_weights(work, gate.columns, gate_depth_chunks(&gate));
+        work->body += count_projection(work, gate.rows, gate.columns, gate_depth_chunks(&gate));
         work->tail = count_group_epilogue(work, work->rows, gate.columns, gate.planes);
     } else {
         work->l2_bytes += 16 * work->rows * chunks;
@@ -105,7 +109,7 @@ const TileMethod gate_method = {
     .name = "gate",
     .word = "gate",
     .kinds = BIT(STEP_MATMUL) | BIT(STEP_MAP),
-    .operand_types = BIT(OPERAND_F16) | BIT(OPERAND_ANY),
+    .operand_types = BIT(OPERAND_F16) | BIT(OPERAND_I8) | BIT(OPERAND_ANY),
     .parts = HAS_SPLITS | HAS_SPECIALIZATION,
     .supports = supports_gate,
     .candidates = candidates,

@@ -12,8 +12,20 @@ bool is_float_planes(const Problem *problem, const Access *access) {
            access_row_pitch(problem->step, access) >= 0;
 }
 
+bool holds_bytes(const Problem *problem, const Access *access) {
+    return buffer_of(problem->program, access)->storage == STORAGE_QUANTIZED;
+}
+
+bool moves_chunks(const Step *step, const Access *access) {
+    bool is_aligned = access->is_vector && access->offset % VECTOR_BYTES == 0;
+    for (int axis = 0; axis < COLUMN_AXIS; axis++)
+        is_aligned &= access->strides[axis] % VECTOR_BYTES == 0;
+    return is_aligned &&
+           (step->kind == STEP_MATMUL || step->extent[COLUMN_AXIS] % VECTOR_BYTES == 0);
+}
+
 bool is_byte_rows(const Problem *problem, const Access *access) {
-    return access->is_vector && buffer_of(problem->program, access)->storage == STORAGE_QUANTIZED &&
+    return access->is_vector && holds_bytes(problem, access) &&
            access_row_pitch(problem->step, access) >= 0;
 }
 
@@ -29,15 +41,19 @@ bool has_fast_operands(const Problem *problem) {
            (step->operand_count == 1 && is_half_rows(problem, &step->operands[0]));
 }
 
+bool has_narrow_operands(const Problem *problem) {
+    const Step *step = problem->step;
+    return has_fast_operands(problem) ||
+           (step->operand_count == 1 && is_byte_rows(problem, &step->operands[0]));
+}
+
 bool has_fast_product(const Problem *problem) {
     const Step *step = problem->step;
     // A fast epilogue looks for the NaN that a gap makes only after the formula: see gaps.cuh.
     // Quantised inputs, which those with scales have, are finite.
     bool may_have_gaps = (step->has_gaps || step->kind == STEP_DEPTHWISE) && !step->has_scales;
-    bool adds_bytes = step->kind == STEP_MATMUL && step->operand_count == 1 &&
-                      is_byte_rows(problem, &step->operands[0]);
     return !(may_have_gaps && step->hides_nan) && has_narrow_output(problem) &&
-           (has_fast_operands(problem) || adds_bytes);
+           (step->kind == STEP_MATMUL ? has_narrow_operands : has_fast_operands)(problem);
 }
 
 bool has_fast_epilogue(const Problem *problem) {

@@ -8,7 +8,12 @@ bool is_half_rows(const Problem *problem, const Access *access);    // fp16 vect
 bool is_float_planes(const Problem *problem, const Access *access); // fp32, a column at a time
 bool is_byte_rows(const Problem *problem, const Access *access);    // quantised vectors, likewise
 
-bool has_narrow_output(const Problem *problem); // rows of either
+bool holds_bytes(const Problem *problem, const Access *access); // quantised ones
+// Whether those of the step's access can move 16 at a time.
+bool moves_chunks(const Step *step, const Access *access);
+
+bool has_narrow_output(const Problem *problem);   // rows of either
+bool has_narrow_operands(const Problem *problem); // at most one, likewise
 bool has_fast_operands(const Problem *problem);
 bool has_fast_epilogue(const Problem *problem); // its output suits a fast path too
 

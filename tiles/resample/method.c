@@ -4,10 +4,9 @@
 // Bilinear, which may also write the fp32 planes of a model's output.
 static bool is_fast(const Problem *problem) {
     const Step *step = problem->step;
-    bool writes_planes = !step->zero_columns && is_float_planes(problem, &step->output) &&
-                         has_fast_operands(problem);
-    return step_depth(step) == 4 && is_one_batch(step) &&
-           (writes_planes || has_fast_epilogue(problem));
+    bool writes_planes = !step->zero_columns && is_float_planes(problem, &step->output);
+    return step_depth(step) == 4 && is_one_batch(step) && has_fast_operands(problem) &&
+           (writes_planes || has_narrow_output(problem));
 }
 
 static Variant variant(const Problem *problem, const Tiling *tiling, KernelShape shape) {

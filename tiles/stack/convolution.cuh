@@ -5,8 +5,9 @@
 #include "tiles/stack/sizes.h"
 
 // `Layer::sizes(0)` is the layer, and `Layer::sizes(-1)` the one before it.
-template <class Layer, int ROWS, int COLUMNS> struct WarpConvolution : WarpProduct<ROWS, COLUMNS> {
-    using Product = WarpProduct<ROWS, COLUMNS>;
+template <class Layer, int ROWS, int COLUMNS>
+struct WarpConvolution : WarpProduct<ROWS, COLUMNS, Layer::sizes(-1).keeps_bytes> {
+    using Product = WarpProduct<ROWS, COLUMNS, Layer::sizes(-1).keeps_bytes>;
     static constexpr int CHUNKS = Layer::sizes(-1).chunks, PITCH = row_pitch_for(CHUNKS),
                          DEPTH_CHUNKS = Layer::sizes(0).taps_y * Layer::sizes(0).taps_x * CHUNKS,
                          TURNS = divide_up(DEPTH_CHUNKS, 2),
@@ -37,7 +38,7 @@ template <class Layer, int ROWS, int COLUMNS> struct WarpConvolution : WarpProdu
         unsigned windows[Product::DOWN];
         UNROLLED (m, Product::DOWN)
             windows[m] = in_workspace(window_of(row + Product::loaded_row(m)));
-        this->start_from(bias, true);
+        this->start_from(bias, !own.has_scales);
         this->template multiply<true>(weights, WEIGHT_PITCH, TURNS, [&](int m, int turn) {
             const bool is_whole = 2 * turn + 1 < DEPTH_CHUNKS;
             const int first = chunk_offset(2 * turn),
@@ -46,6 +47,8 @@ template <class Layer, int ROWS, int COLUMNS> struct WarpConvolution : WarpProdu
                 load_matrices(windows[m] + Product::loads_later_chunk() * apart + first);
             return is_whole ? v : uint4{v.x, v.y, 0, 0};
         });
+        if constexpr (own.has_scales)
+            this->scale(bias, true, layer_columns(&own));
         if constexpr (own.kind == STACK_GAPPED_PRODUCT)
             mend_gaps(row, weights, bias);
     }

@@ -5,9 +5,10 @@
 
 #include "tiles/parts/groups/projection.cuh"
 #include "tiles/parts/vectors/frames.cuh"
+#include "tiles/parts/vectors/largest.cuh"
 #include "tiles/stack/convolution.cuh"
 
-// The last layer's height and width, the first one's kind and chunks, and then all that the others
+// The last layer's height and width, the first one's form and vectors, and then all that the others
 // are given.
 template <int... SIZES> DEVICE constexpr Stack stack_of() {
     constexpr int sizes[] = {SIZES...};
@@ -47,9 +48,9 @@ template <class Kernel, int... SIZES> struct StackTask {
         : job(job), step(job.step), places(*(const StackPlaces *)step.parameters) {
         constexpr Stack stack = stack_of<SIZES...>();
         constexpr StackLayer last = stack.layers[LAST];
-        int tile = unsigned(job.task.first_column) / (last.chunks * LANES);
+        int tile = unsigned(job.task.first_column) / (last.vectors * LANES);
         const int left = peel(tile, places.tiles_across, places.by_tiles_across) * last.width;
-        column = tile * last.chunks * LANES;
+        column = tile * last.vectors * LANES;
         image = quotient(job.task.first_row, step.by_extent[WIDTH_AXIS]);
         const int top = peel(image, step.extent[HEIGHT_AXIS], step.by_extent[HEIGHT_AXIS]);
         rectangles[LAST] = {top, left, min(top + last.height, step.extent[HEIGHT_AXIS]),
@@ -83,11 +84,12 @@ template <class Kernel, int... SIZES> struct StackTask {
         constexpr int CHUNKS = own.taps_y * own.taps_x * Layer<I>::sizes(-1).chunks;
         const DeviceAccess *earlier = &step.operands[I < LAST ? EARLIER_WEIGHTS + 2 * (I - 1) : 0];
         if constexpr (own.kind >= STACK_PRODUCT)
-            copy_layer<Kernel, true>(own.weights, I < LAST ? earlier[0] : step.weights,
-                                     I < LAST ? earlier[1] : step.bias,
-                                     {I < LAST ? 0 : column, layer_columns(&own),
-                                      I < LAST ? own.chunks * LANES : step.extent[COLUMN_AXIS], 0,
-                                      2 * divide_up(CHUNKS, 2), CHUNKS * LANES});
+            copy_layer<Kernel, true, own.has_scales>(
+                own.weights, I < LAST ? earlier[0] : step.weights,
+                I < LAST ? earlier[1] : step.bias,
+                {I < LAST ? 0 : column, layer_columns(&own),
+                 I < LAST ? own.vectors * LANES : step.extent[COLUMN_AXIS], 0,
+                 2 * divide_up(CHUNKS, 2), CHUNKS * LANES});
         if constexpr (I < LAST)
             copy_all_weights<I + 1>();
     }
@@ -103,11 +105,22 @@ template <class Kernel, int... SIZES> struct StackTask {
                 rectangles[0].holds(y, x)};
     }
 
+    template <int I> static DEVICE constexpr bool is_read_as_padding() {
+        constexpr StackLayer next = Layer<I>::sizes(1);
+        return next.kind != STACK_POOL && next.taps_y * next.taps_x > 1;
+    }
+
+    // A word of the zeros that pad a layer's results.
+    template <int I> DEVICE unsigned padding() const {
+        return Layer<I>::sizes().keeps_bytes ? places.zero_points[I] * 0x01010101u : 0;
+    }
+
     DEVICE void copy_input() const {
         constexpr StackLayer own = Layer<0>::sizes();
-        copy_rows<Kernel, true>(own.results, row_pitch_for(own.chunks), own.height * own.width,
-                                own.chunks, own.chunks, LINE_BYTES,
-                                [&](int pixel) { return input_pixel(pixel); });
+        constexpr bool FILLS = own.keeps_bytes && is_read_as_padding<0>();
+        copy_rows<Kernel, true, FILLS>(
+            own.results, row_pitch_for(own.chunks), own.height * own.width, own.chunks, own.chunks,
+            LINE_BYTES, [&](int pixel) { return input_pixel(pixel); }, padding<0>());
     }
 
     // The column that each lane takes, or -1.
@@ -175,26 +188,34 @@ template <class Kernel, int... SIZES> struct StackTask {
         constexpr int PITCH = row_pitch_for(own.chunks);
         const auto exists = [&](int vector, int word) {
             const bool has_chunk =
-                own.chunks % 2 == 0 || first + Product::column(vector, word) < own.chunks * LANES;
+                own.vectors % 2 == 0 || first + Product::column(vector, word) < own.vectors * LANES;
             return has_chunk & (row + Product::row(vector, word) < own.height * own.width);
         };
         const auto is_inside = [&](int vector, int word) {
             const unsigned pixel = row + Product::row(vector, word);
             return rectangles[I].holds(pixel / own.width, pixel % own.width);
         };
-        const unsigned corner = in_workspace(own.results + row * PITCH + 2 * first);
-        product.template finish<Kernel>(
-            job, LAST - I,
-            [&](int vector, int word) { return exists(vector, word) & is_inside(vector, word); },
-            [&](int vector, int word, unsigned bits) {
-                constexpr bool IS_READ_AS_PADDING =
-                    Layer<I>::sizes(1).kind != STACK_POOL &&
-                    Layer<I>::sizes(1).taps_y * Layer<I>::sizes(1).taps_x > 1;
-                store_shared_4_if(exists(vector, word),
-                                  corner + Product::row(vector, word) * PITCH +
-                                      2 * Product::column(vector, word),
-                                  !IS_READ_AS_PADDING || is_inside(vector, word) ? bits : 0);
-            });
+        constexpr int SIZE = own.keeps_bytes ? 1 : 2;
+        const unsigned corner = in_workspace(own.results + row * PITCH + SIZE * first),
+                       zeros = padding<I>();
+        const auto store = [&](int vector, int word, unsigned bits) {
+            const unsigned to =
+                corner + Product::row(vector, word) * PITCH + SIZE * Product::column(vector, word);
+            bits = !is_read_as_padding<I>() || is_inside(vector, word) ? bits : zeros;
+            if constexpr (SIZE == 1)
+                store_shared_2_if(exists(vector, word), to, bits);
+            else
+                store_shared_4_if(exists(vector, word), to, bits);
+        };
+        if constexpr (own.keeps_bytes)
+            product.template finish_as_bytes<Kernel>(job, LAST - I, places.zero_points[I], store);
+        else
+            product.template finish<Kernel>(
+                job, LAST - I,
+                [&](int vector, int word) {
+                    return exists(vector, word) & is_inside(vector, word);
+                },
+                store);
     }
 
     template <int I> DEVICE void convolve(const StagedSums &sums) const {
@@ -227,17 +248,16 @@ template <class Kernel, int... SIZES> struct StackTask {
             own.height * own.width * own.chunks, [&](unsigned index, bool exists) {
                 const unsigned pixel = index / own.chunks, chunk = index % own.chunks;
                 const int y = pixel / own.width, x = pixel % own.width;
-                uint4 most;
+                Largest<own.keeps_bytes> largest;
                 UNROLLED (i, own.taps_y * own.taps_x) {
                     const uint4 more = load_chunk(
                         input.results + chunk * CHUNK_BYTES +
                         clamp(y * own.stride_y + i / own.taps_x, from.top, from.bottom) *
                             input.width * PITCH +
                         clamp(x * own.stride_x + i % own.taps_x, from.left, from.right) * PITCH);
-                    most = !i ? more
-                              : uint4{max_of_halves(most.x, more.x), max_of_halves(most.y, more.y),
-                                      max_of_halves(most.z, more.z), max_of_halves(most.w, more.w)};
+                    largest.add(more, i == 0);
                 }
+                const uint4 most = largest.chunk();
                 if constexpr (I == LAST) {
                     const int row = step_row(pixel);
                     store_16_if(exists & (row >= 0),
@@ -245,8 +265,10 @@ template <class Kernel, int... SIZES> struct StackTask {
                                                 step.output.row_pitch),
                                 most);
                 } else if (exists) {
+                    const unsigned zeros = padding<I>();
                     store_shared_16(in_workspace(own.results + pixel * PITCH + chunk * CHUNK_BYTES),
-                                    rectangles[I].holds(y, x) ? most : uint4{});
+                                    rectangles[I].holds(y, x) ? most
+                                                              : uint4{zeros, zeros, zeros, zeros});
                 }
             });
     }
@@ -282,7 +304,7 @@ DEVICE bool run_stack(const Job &job, Turn &turn) {
                              1,
                              last.height * last.width,
                              last.height * last.width,
-                             {last.chunks, {}, true}};
+                             {last.vectors, {}, true}};
     auto epilogue = group_epilogue<Kernel>(job, sums, task.column,
                                            [&](int pixel) { return task.step_row(pixel); });
     if (!turn.wait_for_inputs())

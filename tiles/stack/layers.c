@@ -18,19 +18,29 @@ static bool has_known_window(const Step *step) {
 }
 
 static int64_t input_channels(const Step *step) {
-    return step->kind == STEP_MATMUL ? step->channels : step->extent[COLUMN_AXIS];
+    return step->kind == STEP_MATMUL ? (int64_t)step->channels * operand_packing(step->operand_type)
+                                     : step->extent[COLUMN_AXIS];
+}
+
+static bool is_pool(const Problem *problem, const Step *step) {
+    const Buffer *input = buffer_of(problem->program, &step->input),
+                 *output = buffer_of(problem->program, &step->output);
+    return step->kind == STEP_POOL && step->combiner == COMBINE_MAX &&
+           step_has_bare_formula(step) && step->extent[COLUMN_AXIS] % LANES == 0 &&
+           input->storage == output->storage && input->zero_point == output->zero_point &&
+           (step < problem->step || is_half_rows(problem, &step->output) ||
+            (is_byte_rows(problem, &step->output) && moves_chunks(step, &step->output)));
 }
 
 static bool is_layer(const Problem *problem, const Step *step) {
     bool is_last = step == problem->step;
-    if (!reads_halves(problem, step) || input_channels(step) > MOST_CHANNELS ||
+    bool reads_bytes = holds_bytes(problem, &step->input) && moves_chunks(step, &step->input);
+    if (!(reads_bytes || reads_halves(problem, step)) || input_channels(step) > MOST_CHANNELS ||
         (!is_last && (step->operand_count || step->extent[COLUMN_AXIS] % LANES)))
         return false;
     if (step->kind == STEP_MATMUL)
         return has_known_window(step) && step_depth(step) <= MOST_DEPTH;
-    return step->kind == STEP_POOL && has_known_window(step) && step->combiner == COMBINE_MAX &&
-           step_has_bare_formula(step) && step->extent[COLUMN_AXIS] % LANES == 0 &&
-           (!is_last || is_half_rows(problem, &step->output));
+    return is_pool(problem, step) && has_known_window(step);
 }
 
 bool is_flattened(const Step *conversion) {
@@ -69,7 +79,7 @@ static bool is_conversion(const Problem *problem, const Step *step) {
 bool supports_stack(const Problem *problem) {
     const Step *first = layer_step(problem, 1);
     if (problem->step - first + 2 > MOST_STACK_LAYERS || !has_simple_layers(problem) ||
-        has_quantized_layers(problem) || !has_fast_operands(problem) ||
+        !has_narrow_operands(problem) ||
         (converts_input(problem) && !is_conversion(problem, first - 1)))
         return false;
     for (const Step *step = first; step <= problem->step; step++) {
@@ -88,18 +98,27 @@ bool supports_stack(const Problem *problem) {
     return true;
 }
 
+static int layer_form(const Problem *problem, const Step *step) {
+    // Quantised inputs are finite, so their gaps need no mending.
+    int kind = step->kind == STEP_POOL               ? STACK_POOL
+               : step->has_gaps && !step->has_scales ? STACK_GAPPED_PRODUCT
+                                                     : STACK_PRODUCT;
+    return kind | step->has_scales * STACK_HAS_SCALES |
+           holds_bytes(problem, &step->output) * STACK_KEEPS_BYTES;
+}
+
 Stack stack_of(const Problem *problem, const Tile *tile) {
     const Step *first = layer_step(problem, 1);
-    Stack stack = {.count = 1,
-                   .layers = {{.kind = problem_first_step(problem)->kind == STEP_FRAME ? STACK_FRAME
-                                       : converts_input(problem) ? STACK_CONVERSION
-                                                                 : STACK_COPY,
-                               .chunks = (int)input_channels(first) / LANES}}};
+    int kind = problem_first_step(problem)->kind == STEP_FRAME ? STACK_FRAME
+               : converts_input(problem)                       ? STACK_CONVERSION
+                                                               : STACK_COPY;
+    Stack stack = {
+        .count = 1,
+        .layers = {{.form = kind | holds_bytes(problem, &first->input) * STACK_KEEPS_BYTES,
+                    .vectors = (int)input_channels(first) / LANES}}};
     for (const Step *step = first; step <= problem->step; step++)
         stack.layers[stack.count++] = (StackLayer){
-            step->kind == STEP_POOL ? STACK_POOL
-            : step->has_gaps        ? STACK_GAPPED_PRODUCT
-                                    : STACK_PRODUCT,
+            layer_form(problem, step),
             (int)(step < problem->step ? step->extent[COLUMN_AXIS] : tile->columns) / LANES,
             step->window[0].taps,
             step->window[1].taps,

@@ -77,8 +77,9 @@ static void cost(Work *work) {
     for (const StackLayer *layer = input + 1; layer <= last; layer++) {
         double pixels = layer->height * layer->width;
         if (layer->kind == STACK_POOL) {
-            work->body += count_phase(work, ceil(pixels * layer->chunks / 32),
-                                      45 + 9 * layer->taps_y * layer->taps_x, 60);
+            work->body +=
+                count_phase(work, ceil(pixels * layer->chunks / 32),
+                            45 + (layer->keeps_bytes ? 21 : 9) * layer->taps_y * layer->taps_x, 60);
             work->l2_bytes += layer == last ? 16 * pixels * layer->chunks : 0;
             continue;
         }
@@ -94,7 +95,8 @@ static void cost(Work *work) {
                               warp.rows,
                               warp.columns,
                               1,
-                              layer == last ? 10 : 30 + formula_instructions(step),
+                              (layer == last ? 10 : 30 + formula_instructions(step)) +
+                                  16 * layer->has_scales,
                               conflicts - 1};
         count_weights(work, phase.columns, depth_chunks(layer));
         work->body += count_product(work, phase);
@@ -103,17 +105,17 @@ static void cost(Work *work) {
     }
     if (last->kind != STACK_POOL)
         work->tail =
-            count_group_epilogue(work, last->height * last->width, last->chunks * LANES, 1);
+            count_group_epilogue(work, last->height * last->width, last->vectors * LANES, 1);
 }
 
 static Variant variant(const Problem *problem, const Tiling *tiling, KernelShape shape) {
     const Stack stack = stack_of(problem, &tiling->tile);
     const StackLayer *last = &stack.layers[stack.count - 1];
-    Variant variant = {"run_stack", .arguments = {last->height, last->width, stack.layers->kind,
-                                                  stack.layers->chunks}};
+    Variant variant = {"run_stack", .arguments = {last->height, last->width, stack.layers->form,
+                                                  stack.layers->vectors}};
     int *next = variant.arguments + 4;
     for (const StackLayer *layer = stack.layers + 1; layer <= last; layer++) {
-        const int sizes[] = {layer->kind,   layer->chunks,   layer->taps_y,
+        const int sizes[] = {layer->form,   layer->vectors,  layer->taps_y,
                              layer->taps_x, layer->stride_y, layer->stride_x};
         memcpy(next, sizes, sizeof sizes);
         next += COUNT_OF(sizes);
@@ -157,6 +159,8 @@ static void describe_group(const Problem *problem, const Tiling *tiling, KernelS
         places.windows[i].pad_x = own->window[1].pad_before;
         places.windows[i].input_height = own->window[0].input_extent;
         places.windows[i].input_width = own->window[1].input_extent;
+        places.zero_points[i] =
+            buffer_of(problem->program, &layer_step(problem, i + 1)->input)->zero_point;
         if (i < stack.count - 2) {
             device->operands[EARLIER_WEIGHTS + 2 * i] = own->weights;
             device->operands[EARLIER_WEIGHTS + 2 * i + 1] = own->bias;
@@ -170,7 +174,7 @@ const TileMethod stack_method = {
     .name = "stack",
     .word = "stack",
     .kinds = BIT(STEP_MATMUL) | BIT(STEP_POOL),
-    .operand_types = BIT(OPERAND_F16),
+    .operand_types = BIT(OPERAND_F16) | BIT(OPERAND_I8),
     .parts = HAS_WIDTH | HAS_SPECIALIZATION,
     .supports = supports_stack,
     .candidates = candidates,

@@ -13,6 +13,8 @@ enum {
     STACK_PRODUCT,
     STACK_GAPPED_PRODUCT
 };
+// What quantisation adds to a kind. A product multiplies bytes if the layer before keeps them.
+enum { STACK_HAS_SCALES = 8, STACK_KEEPS_BYTES = 16 };
 enum { MOST_STACK_LAYERS = 4 };
 
 // Where a step's `operands` hold the accesses. The last layer's are the step's own, and each
@@ -20,9 +22,11 @@ enum { MOST_STACK_LAYERS = 4 };
 enum { LANE_TABLE = 1, FRAME_TABLE = LANE_TABLE, EARLIER_WEIGHTS };
 
 typedef struct {
-    int kind, chunks; // the second of a pixel of its results
+    int form, vectors; // its kind with those flags, and a pixel of its results
     int taps_y, taps_x, stride_y, stride_x;
     // These follow.
+    int kind, has_scales, keeps_bytes;
+    int chunks;           // of that pixel in shared memory
     int height, width;    // of its results in a tile
     int weights, results; // in shared memory
 } StackLayer;
@@ -42,10 +46,11 @@ typedef struct {
     int tiles_across;
     Divisor by_tiles_across;
     int converted_columns, has_table, checks_input;
+    int zero_points[MOST_STACK_LAYERS - 1]; // of the layers before the last
 } StackPlaces;
 
 BOTH_SIDES int layer_columns(const StackLayer *layer) {
-    return divide_up(layer->chunks, 2) * 2 * LANES;
+    return divide_up(layer->vectors, 2) * 2 * LANES;
 }
 
 BOTH_SIDES int depth_chunks(const StackLayer *layer) {
@@ -68,11 +73,16 @@ BOTH_SIDES void lay_out_stack(Stack *stack) {
             window_reach(layers[i].taps_x, layers[i].stride_x, 1, layers[i].width);
     }
     for (int i = 0; i <= last; i++) {
+        layers[i].kind = layers[i].form % STACK_HAS_SCALES;
+        layers[i].has_scales = (layers[i].form & STACK_HAS_SCALES) != 0;
+        layers[i].keeps_bytes = (layers[i].form & STACK_KEEPS_BYTES) != 0;
+        layers[i].chunks = layers[i].vectors >> layers[i].keeps_bytes;
         const int pixels = layers[i].height * layers[i].width,
                   is_product = layers[i].kind >= STACK_PRODUCT;
         layers[i].weights = at;
         if (is_product)
-            at += weights_bytes(layer_columns(&layers[i]), 2 * depth_turns(&layers[i]));
+            at += weights_bytes(layer_columns(&layers[i]), 2 * depth_turns(&layers[i])) +
+                  layers[i].has_scales * layer_columns(&layers[i]) * 4;
         place_bytes[i % 2] = larger_of(
             place_bytes[i % 2], i < last     ? pixels * row_pitch_for(layers[i].chunks)
                                 : is_product ? staged_bytes(pixels, layer_columns(&layers[i]), 1)

@@ -15,7 +15,7 @@
 
 #include <math.h>
 
-enum { MOST_MOVES = 8 };
+enum { MOST_MOVES = 8, MOST_NODES_BACK = 4 };
 
 // A copy, since the graph's nodes move as it grows. It has no operator if nothing made the tensor.
 static Node producer_of(const Matcher *matcher, int tensor) {
@@ -167,18 +167,29 @@ static bool is_scaled(const Matcher *matcher, const Node *node) {
            tensor_at(matcher, input_of(node, 1))->type == TYPE_F32;
 }
 
+// Whether it is a product's result, or a few pointwise nodes after one or after a scaling.
+static bool is_inexact(const Matcher *matcher, int tensor, int nodes_back) {
+    Node node = producer_of(matcher, tensor);
+    if (node.op && !node.op->formula)
+        return node.precision == PRECISION_FP16 && node_is_among(&node, " Conv Gemm MatMul ");
+    if (nodes_back == 1 && is_scaled(matcher, &node))
+        return true;
+    for (int i = 0; nodes_back < MOST_NODES_BACK && i < node.inputs.count; i++)
+        if (input_of(&node, i) != NO_TENSOR &&
+            is_inexact(matcher, input_of(&node, i), nodes_back + 1))
+            return true;
+    return false;
+}
+
 // The quotient of the tensor by a positive constant.
 static int divided(const Matcher *matcher, Builder *b, int tensor, int step) {
     Node node = producer_of(matcher, tensor);
     if (is_private(matcher, tensor) && is_scaled(matcher, &node))
         return APPLY("Mul", input_of(&node, 0), APPLY("Div", input_of(&node, 1), step));
-    // In quantised arithmetic, a near tie may fall either way. Elsewhere the quotient is exact.
-    for (int i = 0; node.op && node.op->formula && i < node.inputs.count; i++)
-        if (input_of(&node, i) != NO_TENSOR) {
-            Node before = producer_of(matcher, input_of(&node, i));
-            if (is_scaled(matcher, &before))
-                return APPLY("Mul", tensor, APPLY("Reciprocal", step));
-        }
+    // There a near tie may fall either way. Elsewhere the quotient is exact, at many times the
+    // cost.
+    if (is_inexact(matcher, tensor, 0))
+        return APPLY("Mul", tensor, APPLY("Reciprocal", step));
     return APPLY("Div", tensor, step);
 }
 

@@ -201,6 +201,7 @@ static bool passes_nan_on(const Term *term, const bool *is_nan) {
     case TERM_LESS:
     case TERM_EQUAL:
     case TERM_SATURATE:
+    case TERM_CLAMP:
     case TERM_POWER: return false;
     case TERM_COPY_SIGN: return is_nan[in[0]];
     default: break;

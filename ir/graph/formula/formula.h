@@ -31,10 +31,12 @@ typedef enum {
     TERM_TANH,
     TERM_ERF,
     TERM_SIGMOID,
+    TERM_ROUGH_SIGMOID, // the device may be off by 2.5e-4, however small the value
     TERM_FLOOR,
     TERM_CEIL,
     TERM_ROUND,    // ties to even
     TERM_SATURATE, // a rounded, and then kept from b to c; NaN gives b
+    TERM_CLAMP,    // the same, but the device leaves the rounding to a store of bytes
     TERM_TRUNCATE,
     TERM_ROUND_TO_HALF, // to the nearest float16
     TERM_ROUND_TO_BFLOAT,

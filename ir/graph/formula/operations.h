@@ -24,10 +24,12 @@
     X(TERM_TANH, 1, 15, tanh(a), "tanhf($0)", "tanh($0)")                                          \
     X(TERM_ERF, 1, 18, erf(a), "error_function($0)", "erf($0)")                                    \
     X(TERM_SIGMOID, 1, 8, 1 / (1 + exp(-a)), "sigmoid($0)", "1 / (1 + exp(-$0))")                  \
+    X(TERM_ROUGH_SIGMOID, 1, 5, 1 / (1 + exp(-a)), "rough_sigmoid($0)", NULL)                      \
     X(TERM_FLOOR, 1, 2, floor(a), "floorf($0)", "floor($0)")                                       \
     X(TERM_CEIL, 1, 2, ceil(a), "ceilf($0)", "ceil($0)")                                           \
     X(TERM_ROUND, 1, 2, nearbyint(a), "rintf($0)", "rint($0)")                                     \
     X(TERM_SATURATE, 3, 6, fmin(fmax(nearbyint(a), b), c), "saturate($0, $1, $2)", NULL)           \
+    X(TERM_CLAMP, 3, 3, fmin(fmax(nearbyint(a), b), c), "clamp_to($0, $1, $2)", NULL)              \
     X(TERM_TRUNCATE, 1, 2, trunc(a), "truncf($0)", "trunc($0)")                                    \
     X(TERM_ROUND_TO_HALF, 1, 2, round_to_half((float)a), "round_to_half($0)", NULL)                \
     X(TERM_ROUND_TO_BFLOAT, 1, 5, round_to_bfloat((float)a), "round_to_bfloat($0)", NULL)          \

@@ -149,10 +149,36 @@ static bool can_fill(const View *destination, int column_axis) {
              (destination->shape.dims[column_axis] + destination->zeros) % LANES == 0));
 }
 
+static int count_readers(const Formula *formula, int term) {
+    int count = 0;
+    FOR_EACH (const Term, reader, formula->terms)
+        for (int i = 0; i < term_info(reader->kind)->arity; i++)
+            count += reader->arguments[i] == term;
+    return count;
+}
+
+// For a result that is stored as bytes. A quantiser that Weft has placed itself hides far more than
+// a rough sigmoid does to a SiLU.
+static void cheapen_quantizer(Formula *formula, bool may_be_rough) {
+    Term *terms = formula->terms.items;
+    if (terms[formula->result].kind != TERM_SATURATE)
+        return;
+    terms[formula->result].kind = TERM_CLAMP;
+    FOR_EACH (const Term, product, formula->terms)
+        for (int i = 0; may_be_rough && product->kind == TERM_MULTIPLY && i < 2; i++) {
+            Term *gate = &terms[product->arguments[i]];
+            if (gate->kind == TERM_SIGMOID && gate->type == VALUE_FLOAT &&
+                gate->arguments[0] == product->arguments[!i] &&
+                count_readers(formula, product->arguments[i]) == 1)
+                gate->kind = TERM_ROUGH_SIGMOID;
+        }
+}
+
 static void send_to_tensor(Lowering *lowering, Result *result, int source, int tensor,
                            int column_axis) {
     const Shape *shape = &lowering->graph->tensors.items[tensor].shape;
     int first_of_chain = result->views.count;
+    bool may_be_rough = lowering->chain && chain_root(lowering)->may_be_quantized;
     if (lowering->chain)
         apply_chain(lowering, result, source,
                     column_axis == NO_AXIS ? 0 : shape->rank - 1 - column_axis);
@@ -161,6 +187,8 @@ static void send_to_tensor(Lowering *lowering, Result *result, int source, int t
                       ? value->destination
                       : new_tensor_view(lowering, tensor, shape, column_axis);
     result->views.items[0] = value->view;
+    if (lower_storage_of(lowering, &value->view) == STORAGE_QUANTIZED)
+        cheapen_quantizer(&result->formula, may_be_rough);
     for (int i = first_of_chain; i < result->views.count; i++)
         result->views.items[i] = view_broadcast(result->views.items[i], shape);
 }

@@ -7,6 +7,11 @@ DEVICE float sigmoid(float a) {
     return reciprocal(1.0f + __expf(-a));
 }
 
+// One special function, where the other takes two.
+DEVICE float rough_sigmoid(float a) {
+    return fmaf(rough_tanh(0.5f * a), 0.5f, 0.5f);
+}
+
 // erf(a) / a as a ratio of polynomials in a * a: a minimax fit up to 3.875, within 4e-7 of the
 // value. From there on the result is exactly 1, so a GELU's tail is exactly 0.
 DEVICE float error_function(float a) {

@@ -102,6 +102,13 @@ DEVICE void store_8_if(bool is_wanted, Address to, uint2 v) {
                  "r"(v.x), "r"(v.y), "r"(unsigned(is_wanted)));
 }
 
+DEVICE void store_2_if(bool is_wanted, Address to, unsigned v) {
+    asm volatile(
+        "{ .reg .pred wanted; setp.ne.u32 wanted, %2, 0; @wanted st.global.u16 [%0], %1; }" ::"l"(
+            to),
+        "h"((unsigned short)v), "r"(unsigned(is_wanted)));
+}
+
 DEVICE void store_4_if(bool is_wanted, Address to, unsigned v) {
     asm volatile(
         "{ .reg .pred wanted; setp.ne.u32 wanted, %2, 0; @wanted st.global.u32 [%0], %1; }" ::"l"(
@@ -306,6 +313,11 @@ DEVICE float divide_roughly(float a, float b) {
 DEVICE float divide(float a, float b) {
     float rough = divide_roughly(a, b), correction = divide_roughly(fmaf(-rough, b, a), b);
     return fabsf(correction) < fabsf(rough) ? rough + correction : rough;
+}
+
+DEVICE float rough_tanh(float a) {
+    asm("tanh.approx.f32 %0, %0;" : "+f"(a));
+    return a;
 }
 
 DEVICE float reciprocal(float a) {

@@ -78,8 +78,12 @@ DEVICE float round_to_bfloat(float value) {
 // an adder, where a conversion would wait for the SM's few special units.
 constexpr float ROUNDER = 0x1.8p23f;
 
+DEVICE float clamp_to(float value, float low, float high) {
+    return fminf(fmaxf(value, low), high);
+}
+
 DEVICE float saturate(float value, float low, float high) {
-    return fminf(fmaxf(value, low), high) + ROUNDER - ROUNDER;
+    return clamp_to(value, low, high) + ROUNDER - ROUNDER;
 }
 
 DEVICE double max_or_nan(double a, double b) {
@@ -165,7 +169,8 @@ DEVICE void store_as(const DeviceAccess &access, int storage, Address to, float 
     case STORAGE_U16: return store_2(to, int(lane));
     case STORAGE_I8:
     case STORAGE_U8: return store_1(to, int(lane));
-    case STORAGE_QUANTIZED: return store_1(to, int(lane) + zero_point_of(access));
+    case STORAGE_QUANTIZED:
+        return store_1(to, __float_as_uint(lane + ROUNDER) + zero_point_of(access));
     default: return store_4(to, bits);
     }
 }

@@ -142,12 +142,12 @@ DEVICE Vector from_bytes(uint2 bits, int zero_point) {
     return v;
 }
 
-// Two bytes in each word, which has them where to_halves() has its two lanes.
+// Two bytes in each word, which has them where to_halves() has its two lanes. The zero point is
+// added after the rounding, since an odd one would turn the ties.
 DEVICE uint4 to_byte_pairs(const Vector &v, int zero_point) {
-    const float offset = ROUNDER + zero_point;
     const auto pair = [&](int lane) {
-        return __byte_perm(__float_as_uint(v[lane] + offset), __float_as_uint(v[lane + 1] + offset),
-                           0x40);
+        return __float_as_uint(v[lane] + ROUNDER) + (__float_as_uint(v[lane + 1] + ROUNDER) << 8) +
+               zero_point * 0x101;
     };
     return {pair(0), pair(2), pair(4), pair(6)};
 }

@@ -41,10 +41,10 @@ struct SourceRow {
 
 // Copies rows of 16-byte chunks, of which those past `real_chunks` are zeros. A
 // row's lines of chunks lie `line_pitch` apart. A few lanes share it, and work out its address
-// once.
-template <class Kernel, bool IS_UNROLLED, class Locate>
+// once. With FILLS, words of `padding` stand for those zeros.
+template <class Kernel, bool IS_UNROLLED, bool FILLS = false, class Locate>
 DEVICE void copy_rows(int to, int pitch, int rows, int chunks, int real_chunks, int line_pitch,
-                      Locate locate) {
+                      Locate locate, unsigned padding = 0) {
     const int shift = IS_UNROLLED && chunks > 6 ? 3
                       : chunks > 2              ? 2
                                                 : chunks - 1,
@@ -58,10 +58,14 @@ DEVICE void copy_rows(int to, int pitch, int rows, int chunks, int real_chunks, 
         for (int line = 0; line < chunks; line += CHUNKS_PER_LINE, from += line_pitch)
             UNROLLED (half, 2) {
                 const int k = line + 4 * half;
-                if (!IS_UNROLLED || (k < chunks && (!half || shift < 3)))
-                    copy_async(first + k * CHUNK_BYTES, from + 4 * half * CHUNK_BYTES, k < real,
-                               exists & ((IS_UNROLLED && k + (1 << shift) <= chunks) ||
-                                         k + lane < chunks));
+                if (IS_UNROLLED && (k >= chunks || (half && shift == 3)))
+                    continue;
+                const bool is_wanted =
+                    exists & ((IS_UNROLLED && k + (1 << shift) <= chunks) || k + lane < chunks);
+                copy_async(first + k * CHUNK_BYTES, from + 4 * half * CHUNK_BYTES,
+                           FILLS || k < real, is_wanted & (!FILLS || k < real));
+                if constexpr (FILLS)
+                    fill_shared_16_if(is_wanted & (k >= real), first + k * CHUNK_BYTES, padding);
             }
     });
 }

@@ -60,7 +60,7 @@ double count_projection(Work *work, int rows, int columns, int chunks) {
 
 double count_group_epilogue(Work *work, double rows, double columns, double planes) {
     const Step *step = work->step;
-    bool is_strided = !is_half_rows(work->problem, &step->output);
+    bool is_strided = !has_narrow_output(work->problem);
     double elements = rows * columns / work->tiling->splits;
     work->rows = rows; // of the tile itself, which may be narrower than its strip
     work->columns = columns;

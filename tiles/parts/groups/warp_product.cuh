@@ -119,4 +119,15 @@ struct WarpProduct {
             UNROLLED (word, 4)
                 keep(vector, word, word_of(halves[vector], word));
     }
+
+    // The same, with two bytes in each word.
+    template <class Kernel, class Keep>
+    DEVICE void finish_as_bytes(const Job &job, int steps_back, int zero_point, Keep keep) {
+        apply_layer<Kernel>(job, steps_back, sums);
+        UNROLLED (vector, VECTORS) {
+            const uint4 pairs = to_byte_pairs(sums[vector], zero_point);
+            UNROLLED (word, 4)
+                keep(vector, word, word_of(pairs, word));
+        }
+    }
 };
