@@ -3,9 +3,9 @@
 import pytest
 from PIL import Image
 
-from tests.harness import refusal, weft
+from tests.harness import refusal, save_model, weft
 from tests.pipelines import networks
-from tests.pipelines.frames import noise
+from tests.pipelines.frames import noise, write_manifest
 
 CAMERA = "sources: {camera: {format: nv12, size: 64x48}}"
 DETECT = "detect: {file: segmenter.onnx, from: camera}"
@@ -86,6 +86,28 @@ def test_samples_of_a_source_reach_the_models_behind_it(folder, tmp_path):
     assert str(folder) not in (tmp_path / "out/bundle.yaml").read_text()
 
 
+def test_padding_that_crosses_to_another_model_gets_a_notice(folder):
+    rows = "(float[9,4] x, bool[9] mask) => (float[n,4] y)"
+    pick = save_model(folder / "pick.onnx", rows, "y = Compress<axis=0>(x, mask)")
+    signature = "(float[n,4] x, int64[1] n) => (float[1,1] y, int64[1] m)"
+    mean = save_model(folder / "mean.onnx", signature, "y = ReduceMean(x) m = Neg(n)")
+
+    def said(count, inputs):
+        crops = {"boxes": "pick:y", "max": 2} | count
+        models = {
+            "pick": {"file": pick},
+            "mean": {"file": mean, "inputs": {"x": {"from": "pick:y"}} | inputs},
+            "classify": {"file": "classifier.onnx", "from": "camera", "crops": crops},
+        }
+        manifest = write_manifest(folder, models, {"camera": {"format": "rgb", "size": "8x8"}})
+        return weft("compile", manifest, "--dump-after=lower").stderr
+
+    notices = said({}, {})
+    assert 'give its crops `count: "pick:y_count"`' in notices
+    assert 'input "x" of model "mean" gets padding' in notices and 'take "pick:y_count"' in notices
+    assert "padding" not in said({"count": "pick:y_count"}, {"n": {"from": "pick:y_count"}})
+
+
 @pytest.mark.parametrize(
     ("source", "models", "line", "said"),
     [
@@ -110,6 +132,9 @@ def test_samples_of_a_source_reach_the_models_behind_it(folder, tmp_path):
             "one number",
         ),
         (CAMERA, ["d: {file: segmenter.onnx, from: camera, fit: zoom}"], 4, "letterbox"),
+        (CAMERA, [DETECT, CROPS % "boxes: camera, max: 2"], 5, '"camera" is a source'),
+        (CAMERA, ["d: {file: segmenter.onnx, from: 'camera:x'}"], 4, '"camera" is a source'),
+        (CAMERA, ["d: {file: segmenter.onnx, fit: letterbox, inputs: {x: {}}}"], 4, "fit needs"),
         (CAMERA, ["d: segmenter.onnx"], 2, 'no model reads source "camera"'),
         (CAMERA.replace("64", "63"), [DETECT], 2, "even width"),
         (CAMERA.replace("64x48", "64"), [DETECT], 2, "as in 1920x1080"),

@@ -129,6 +129,13 @@ static Status read_crops(const Reader *reader, const Item *crops, FeedRequest *r
                : OK;
 }
 
+static bool reads_source(const FeedRequest *request, int source) { // NO_SOURCE stands for any
+    FOR_EACH (const Feed, feed, request->inputs)
+        if (feed->source != NO_SOURCE && (source == NO_SOURCE || feed->source == source))
+            return true;
+    return false;
+}
+
 Status read_feeds(const Reader *reader, const Item *model) {
     FeedRequest *request = &reader->manifest->feeds->requests[reader->manifest->models.count];
     const Item *inputs = item_at(model, "inputs"), *crops = item_at(model, "crops");
@@ -146,7 +153,9 @@ Status read_feeds(const Reader *reader, const Item *model) {
     TRY(read_choice(reader, model, "fit", FIT_NAMES, FIT_COUNT, &fit));
     FOR_EACH (const Entry, entry, inputs->entries)
         TRY(read_feed(reader, entry->value, entry->key, fit, request));
-    return OK;
+    return item_at(model, "fit") && !reads_source(request, NO_SOURCE)
+               ? FAIL_AT(item_at(model, "fit"), "fit needs an input with `from` and a source")
+               : OK;
 }
 
 typedef ARRAY(OutputName *) OutputNames;
@@ -174,6 +183,11 @@ static Status resolve_name(const Reader *reader, OutputName *name) {
         if (!strcmp(model, known.items[name->model]))
             return OK;
     }
+    if (find_source(manifest->feeds, model) != NO_SOURCE)
+        return FAIL_AT(name,
+                       "%s is a source, which has no outputs; write it alone after `from`, and "
+                       "MODEL:OUTPUT anywhere else",
+                       quoted(reader->arena, model));
     FOR_EACH (const FrameSource, source, manifest->feeds->sources)
         if (!name->tensor)
             PUSH(reader->arena, &known, source->name);
@@ -229,13 +243,6 @@ static Status order_models(const Reader *reader) {
         manifest->feeds->requests[i] = requests[order.items[i]];
     }
     return resolve_names(reader);
-}
-
-static bool reads_source(const FeedRequest *request, int source) { // NO_SOURCE stands for any
-    FOR_EACH (const Feed, feed, request->inputs)
-        if (feed->source != NO_SOURCE && (source == NO_SOURCE || feed->source == source))
-            return true;
-    return false;
 }
 
 static Status check_source(const Reader *reader, const Entry *entry, int source) {

@@ -143,7 +143,7 @@ static Status read_inputs(const Reader *reader, const Item *map, ModelSource *mo
         return read_input(reader, map, NULL, model);
     if (inputs->kind != ITEM_MAP)
         return FAIL_AT(inputs,
-                       "inputs is a map from each input's name to its shape, pixels or bind");
+                       "inputs is a map from each input's name to its keys, such as shape or from");
     if (item_at(map, "shape") || item_at(map, "pixels"))
         return FAIL_AT(inputs,
                        "a model with `inputs` has its shape and pixels under each of those");

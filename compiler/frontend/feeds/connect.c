@@ -303,6 +303,48 @@ static Status connect_model(const Connector *c, Notices *notices, Graph *out_gra
     return OK;
 }
 
+static bool reads_output(const Connection *own, OutputPlace place) {
+    FOR_EACH (const Link, link, own->inputs)
+        if ((link->kind == PORT_LINKED || link->kind == PORT_DELAYED) &&
+            !memcmp(&link->from, &place, sizeof place))
+            return true;
+    return false;
+}
+
+// The output that says how many of this one's rows are real, unless the model reads that too.
+static const char *unread_count(const Connector *c, OutputPlace rows) {
+    const char *name = arena_printf(c->arena, "%s_count", output_at(c, rows)->name);
+    OutputPlace place = {rows.model, 0};
+    for (; place.output < c->feeds->connections[rows.model].outputs.count; place.output++)
+        if (!strcmp(output_at(c, place)->name, name) && !reads_output(c->own, place))
+            return quoted(c->arena,
+                          arena_printf(c->arena, "%s:%s", c->models[rows.model].name, name));
+    return NULL;
+}
+
+// A length that depends on the data does not cross from one model to another.
+static void note_padding(const Connector *c, Notices *notices) {
+    const char *model = quoted(c->arena, c->models[c->model].name);
+    const char *count = c->own->has_boxes ? unread_count(c, c->own->boxes) : NULL;
+    if (count && !c->request->count.text)
+        PUSH(c->arena, notices,
+             arena_printf(
+                 c->arena,
+                 "model %s also runs on the padding of its boxes; give its crops `count: %s`",
+                 model, count));
+    FOR_EACH (const Link, link, c->own->inputs) {
+        bool is_fed = link->kind == PORT_LINKED || link->kind == PORT_DELAYED;
+        count = is_fed ? unread_count(c, link->from) : NULL;
+        if (count)
+            PUSH(c->arena, notices,
+                 arena_printf(
+                     c->arena,
+                     "input %s of model %s gets padding after its real rows; if the model mixes "
+                     "rows, it must also take %s, and leave the rest out",
+                     quoted(c->arena, link->tensor.name), model, count));
+    }
+}
+
 Status import_fed_model(Feeds *feeds, const ModelSource *models, int model, Arena *arena,
                         Notices *notices, Graph *out_graph) {
     const Connector c = connector_for(feeds, models, model, arena);
@@ -313,5 +355,6 @@ Status import_fed_model(Feeds *feeds, const ModelSource *models, int model, Aren
         if (feed->is_delayed)
             TRY(link_output(&c, feed, link));
     }
+    note_padding(&c, notices);
     return OK;
 }
