@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from tests.harness import launch, refusal, save_model, weft
-from tests.operators.together import check_together, run_together, small
+from tests.operators.together import check_together, kinds_of_steps, run_together, small
 from tests.reference.harness import node, noise
 
 pytestmark = pytest.mark.lengthy
@@ -79,6 +79,31 @@ def test_gather_scatter_and_top_k(tmp_path):
         "strided": top(noise(2, 90, 5), 9, axis=1),
     }
     check_together(models, tmp_path)
+
+
+def best_of(x, which, axis=1, keepdims=0, **options):
+    nodes = [
+        node(f"Reduce{which}", "x axes", "best", keepdims=keepdims),
+        node(f"Arg{which}", "x", "place", axis=1, **options),
+        node("Neg", "best", "a"),
+        node("Abs", "best", "b"),
+    ]
+    return small(nodes, {"x": x}, {"axes": [axis]}, "place a b")
+
+
+def test_the_best_score_serves_the_search_for_its_place(tmp_path):
+    tied = np.float32(integers(-9, 9, 2, 83, 40))
+    models = {
+        "shared": best_of(tied, "Max"),
+        "last": best_of(tied, "Min", keepdims=1, select_last_index=1),
+        "halves": best_of(np.float16(noise(1, 333, 16)), "Max"),
+        "across": best_of(tied[:, :40], "Max", axis=2),
+    }
+    outputs, expected = run_together(models, tmp_path)
+    for name, wanted in expected.items():
+        np.testing.assert_array_equal(outputs[name], wanted, name)
+    reductions = {name: it.count("reduce") for name, it in kinds_of_steps(tmp_path / "out").items()}
+    assert reductions == {"shared": 2, "last": 2, "halves": 2, "across": 3}
 
 
 def detector(tail=(), outputs="kept", classes=3, boxes=1500, most=40):

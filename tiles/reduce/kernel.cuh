@@ -37,6 +37,45 @@ struct HalfTerms {
     }
 };
 
+DEVICE bool is_equal_or_nan(float term, float centre) {
+    return term == centre || term != term;
+}
+
+// One thread's slice of a maximum, a minimum or the place of one, over vectors of floats along one
+// axis. Several loads are in flight. The last ones may repeat a term, which changes nothing.
+DEVICE Vector extreme_slice(const DeviceStep &step, Address first, int depth, int end, int slices,
+                            const Vector &centre) {
+    constexpr int IN_FLIGHT = 4;
+    const int combiner = combiner_of(step) == COMBINE_MAX ? COMBINE_MAX : COMBINE_MIN;
+    const bool is_f32 = step.input.flags & ACCESS_IS_F32;
+    Vector total = splat(identity_of(combiner));
+#pragma unroll 1
+    for (; depth < end; depth += IN_FLIGHT * slices) {
+        uint4 low[IN_FLIGHT], high[IN_FLIGHT];
+        UNROLLED (i, IN_FLIGHT) {
+            const Address from = address_of_item(first, min(depth + i * slices, end - 1),
+                                                 step.reduction.strides[REDUCE_RANK - 1]);
+            low[i] = load_16(from), high[i] = load_16_if(is_f32, from + 16);
+        }
+        Vector terms[IN_FLIGHT];
+        if (is_f32)
+            UNROLLED (i, IN_FLIGHT)
+                terms[i] = from_floats(low[i], high[i]);
+        else
+            UNROLLED (i, IN_FLIGHT)
+                terms[i] = from_halves(low[i]);
+        if (is_match(step.combiner))
+            UNROLLED (i, IN_FLIGHT)
+                FOR_LANES (lane)
+                    terms[i][lane] = is_equal_or_nan(terms[i][lane], centre[lane])
+                                         ? float(min(depth + i * slices, end - 1))
+                                         : total[lane];
+        UNROLLED (i, IN_FLIGHT)
+            combine(combiner, total, terms[i]);
+    }
+    return total;
+}
+
 DEVICE float grade(float size, float low, float high) {
     return size > high ? GRADE_HIGH : size >= low ? GRADE_WITHIN : size > 0.0f ? GRADE_LOW : 0.0f;
 }
@@ -49,13 +88,16 @@ DEVICE Vector reduce_slice(const Job &job, const Point &point, int slice, int sl
     int depth = job.task.split * step.split_depth + slice;
     Vector total = splat(identity_of(combiner));
 
-    if (combiner == COMBINE_SUM && step.input.flags == ACCESS_IS_VECTOR &&
-        step.reduction.extent[REDUCE_RANK - 1] == step.depth)
+    const bool has_one_axis = step.reduction.extent[REDUCE_RANK - 1] == step.depth;
+    if (combiner == COMBINE_SUM && step.input.flags == ACCESS_IS_VECTOR && has_one_axis)
         return HalfTerms(job, first, slice, slices, true).sum();
 
     Vector centre = splat(0.0f);
     if (step.has_centre)
         centre = load_vector(step.centre, address_of(step.centre, point), count);
+    if ((combiner == COMBINE_MAX || combiner == COMBINE_MIN) && has_one_axis &&
+        vector_flags(step.input) & ACCESS_IS_VECTOR && !holds_integers(step.input))
+        return extreme_slice(step, first, depth, end, slices, centre);
 #pragma unroll 1
     for (; depth < end; depth += slices) {
         Vector v = load_vector(step.input, address_at(first, reduce_offset(step, depth)), count);
@@ -72,7 +114,7 @@ DEVICE Vector reduce_slice(const Job &job, const Point &point, int slice, int sl
             FOR_LANES (lane) {
                 bool is_equal = holds_integers(step.input)
                                     ? __float_as_int(v[lane]) == __float_as_int(centre[lane])
-                                    : v[lane] == centre[lane] || v[lane] != v[lane];
+                                    : is_equal_or_nan(v[lane], centre[lane]);
                 v[lane] = is_equal ? float(depth) : total[lane];
             }
         combine(combiner, total, v);

@@ -19,6 +19,11 @@ static int64_t shared_bytes(const Problem *problem, const Tiling *tiling, Kernel
     return (int64_t)kernel_threads(shape) * LANES * 4;
 }
 
+static bool finds_extreme(const Step *step) {
+    return step->combiner == COMBINE_MAX || step->combiner == COMBINE_MIN ||
+           step->combiner == COMBINE_FIRST_MATCH || step->combiner == COMBINE_LAST_MATCH;
+}
+
 static void cost(Work *work) {
     const Gpu *gpu = work->gpu;
     const Step *step = work->step;
@@ -26,9 +31,10 @@ static void cost(Work *work) {
     double slices = 32.0 * work->warps * LANES / (tile->rows * tile->columns);
     double terms = ceil(work->depth / slices);
     bool is_batched = step->combiner == COMBINE_SUM && step->input.is_vector;
+    double in_flight = is_batched ? 8 : finds_extreme(step) && step->input.is_vector ? 4 : 1;
     double instructions = (work->is_fast ? 40 : 140) +
                           terms * (is_batched ? 22 : 25 + access_instructions(&step->input));
-    double trips = (is_batched ? ceil(terms / 8) : terms) + is_present(&step->centre);
+    double trips = ceil(terms / in_flight) + is_present(&step->centre);
     work->head = trip_cycles(gpu);
     work->body = (trips - 1) * trip_cycles(gpu) + alone_cycles(work, instructions);
     work->core = issue_cycles(work, instructions + 15 * log2(slices));

@@ -21,6 +21,11 @@ PRINTF_LIKE(2) void lower_refuse(Lowering *lowering, const char *format, ...);
 View lower_input(Lowering *lowering, const Call *call, int input);
 void lower_bind(Lowering *lowering, const Call *call, int output, View view);
 
+// An earlier node of that operator which has the same first input, and has stored its result in the
+// arena with no rounding; or NULL.
+const Node *lower_earlier_reader(const Lowering *lowering, const Call *call, const char *op,
+                                 View *out_result);
+
 // What the node's products and windows work on: fp16, fp32 at a higher precision, float64,
 // or quantised bytes.
 Storage lower_working_storage(const Lowering *lowering);

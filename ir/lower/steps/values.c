@@ -187,6 +187,22 @@ View lower_input_as_image(Lowering *lowering, const Call *call) {
     return value->image;
 }
 
+const Node *lower_earlier_reader(const Lowering *lowering, const Call *call, const char *op,
+                                 View *out_result) {
+    int input = call->node->inputs.items[0];
+    for (const Node *node = lowering->graph->nodes.items; node < call->node; node++) {
+        *out_result = lowering->values[node->outputs.items[0]].view;
+        if (!node_is(node, op) || node->inputs.items[0] != input ||
+            out_result->buffer == NO_BUFFER || lowering->values[input].view.buffer == NO_BUFFER)
+            continue;
+        const Buffer *buffer = &lowering->program->buffers.items[out_result->buffer];
+        if (buffer->kind == BUFFER_ARENA &&
+            buffer->storage == lower_storage_of(lowering, &lowering->values[input].view))
+            return node;
+    }
+    return NULL;
+}
+
 View lower_reshaped(Lowering *lowering, View view, const Shape *shape) {
     View reshaped;
     if (view_reshape(view, shape, &reshaped))

@@ -214,6 +214,21 @@ static int finish_reduction(const Call *call, const Reduction *reduction, Formul
                         formula_wrap(formula, value, type_bits(type), type_is_signed(type)), type);
 }
 
+// A detector asks for both the best score and its class, and the first then serves the second.
+static Status find_extreme(Lowering *lowering, const Call *call, View input,
+                           const Reducing *reducing, View *out_extreme) {
+    const Node *twin = lower_earlier_reader(
+        lowering, call, reducing->combiner == COMBINE_MAX ? "ReduceMax" : "ReduceMin", out_extreme);
+    Axes axes = {0};
+    if (twin)
+        TRY(reduction_axes(&(Call){twin, call->tensors, call->scratch}, &axes));
+    if (axes.count != 1 || !reducing->axes.has[axes.items[0]])
+        *out_extreme = add_statistic(lowering, input, reducing);
+    else if (out_extreme->shape.rank < input.shape.rank)
+        *out_extreme = view_insert_axis(*out_extreme, axes.items[0]);
+    return OK;
+}
+
 static Status lower_reduction(Lowering *lowering, const Call *call) {
     static const Combiner combiners[] = {
         [REDUCE_SUM] = COMBINE_SUM,           [REDUCE_MEAN] = COMBINE_SUM,
@@ -238,7 +253,7 @@ static Status lower_reduction(Lowering *lowering, const Call *call) {
     if (finds_place(call->node)) {
         if (reduction.count > 1 << 24)
             return FAIL("its axis has more than 2^24 elements; search it in two nodes");
-        extreme = add_statistic(lowering, input, &reducing);
+        TRY(find_extreme(lowering, call, input, &reducing, &extreme));
         reducing.centre = &extreme;
         reducing.combiner =
             node_int(call->node, "select_last_index", 0) ? COMBINE_LAST_MATCH : COMBINE_FIRST_MATCH;
