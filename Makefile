@@ -11,7 +11,7 @@
 #   make suite     run the benchmark bundles, and redraw the docs (OPTIONS="--predicted mobile")
 #   make redraw    the table and chart in docs/benchmarks.md, from the recorded results
 #   make study     techniques, layers beside CUTLASS, and more (STUDY="layers resnet50")
-#   make int8      what int8 gains and costs (STUDY="speed camera" or "accuracy MODEL.onnx")
+#   make int8      what int8 gains and costs (STUDY="speed camera", "layers resnet50" or "accuracy MODEL.onnx")
 #   make pipelines what a source, crops, a batch and a slow model cost (STUDY="crops --gpu orin")
 #   make learn     rebuild the search's starting model
 #   make energy    fit the energy model to ../shared/energy, and check it on workloads left out

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import subprocess
 import tempfile
 from collections.abc import Iterator
@@ -17,7 +18,7 @@ from PIL import Image
 import weft_cuda
 from bench.studies import layers
 from bench.studies.tool import BUILD, model_files
-from bench.suite.bundles import FAMILIES, Bundle
+from bench.suite.bundles import FAMILIES, ROOT, Bundle
 from models.pictures import imagenet_input, photograph
 
 Feed = dict[str, NDArray[np.float32]]
@@ -42,27 +43,39 @@ def write_crops(photographs: str, count: int, folder: Path) -> list[Path]:
     return sorted(folder.iterdir())
 
 
-def weft(*words: str | Path) -> str:
-    return subprocess.check_output([BUILD / "bin/weft", *words], text=True)
+def weft(*words: str | Path, gpu: str = "") -> str:
+    environment = os.environ | ({"WEFT_VIRTUAL_GPU": gpu} if gpu else {})
+    return subprocess.check_output([BUILD / "bin/weft", *words], text=True, env=environment)
 
 
-def compile_int8(models: list[Path], samples: Path, gpu: str, out: Path) -> None:
+def compile_as(precision: str, models: list[Path], samples: Path, gpus: list[str], out: Path) -> None:
     options = [f"--pixels={model.stem}=imagenet" for model in models]
-    options += ["--precision=int8", f"--samples={samples}", f"--gpu={gpu}", "--no-libraries"]
+    options += [f"--gpu={gpu}" for gpu in gpus]
+    options += [f"--precision={precision}", f"--samples={samples}", "--no-libraries"]
     weft("compile", *models, *options, "-o", out)
 
 
-def print_speed(name: str, gpu: str) -> None:
-    with model_files(Bundle(name, FAMILIES[name])) as models:
+def simulate(folder: Path, gpu: str, inputs: list[str]) -> tuple[float, str]:
+    """The emitted plan's microseconds, and its name."""
+    words = "--json", "--rows=emitted", "--device=virtual", *inputs
+    ran = json.loads(weft("bench", folder, *words, gpu=gpu))
+    [time_us] = (row["latency_us"] for row in ran["rows"] if row["name"] == ran["emitted"])
+    return time_us, ran["emitted"]
+
+
+def print_speed(name: str, gpus: list[str], precisions: list[str]) -> None:
+    with model_files(Bundle(name, FAMILIES.get(name, (name,)))) as models:
         work = models[0].parent
-        inputs = write_crops(CALIBRATION, 2, work / "samples")[:1] * len(models)
-        compile_int8(models, work / "samples", gpu, work / "out")
-        options = [f"--input={it.stem}={file}" for it, file in zip(models, inputs, strict=True)]
-        ran = json.loads(
-            weft("bench", work / "out", "--json", "--rows=emitted", "--device=virtual", *options)
-        )
-    [int8_us] = (row["latency_us"] for row in ran["rows"] if row["name"] == ran["emitted"])
-    print(f"{name} on the {gpu} in int8, simulated: {int8_us:.0f} us as `{ran['emitted']}`")
+        picture = write_crops(CALIBRATION, 2, work / "samples")[0]
+        inputs = [f"--input={it.stem}={picture}" for it in models]
+        for precision in precisions:
+            compile_as(precision, models, work / "samples", gpus, work / precision)
+        print(f"Microseconds for {name}, simulated.\n\n| GPU | {' | '.join(precisions)} |")
+        print("|---|" + "--:|" * len(precisions))
+        for gpu in gpus:
+            times = (simulate(work / precision, gpu, inputs) for precision in precisions)
+            cells = (f"{time_us:.1f} as `{plan}`" for time_us, plan in times)
+            print(f"| {gpu} | {' | '.join(cells)} |", flush=True)
 
 
 def feeds_of(crops: list[Path], name: str) -> Iterator[Feed]:
@@ -111,7 +124,7 @@ def print_accuracy(model: Path, crop_count: int = 200) -> None:
         samples = write_crops(CALIBRATION, 30, work / "samples")
         crops = write_crops(EVALUATION, crop_count, work / "crops")
         theirs = quantize(model, samples, work / "theirs.onnx")
-        compile_int8([model], work / "samples", "orin", work / "out")
+        compile_as("int8", [model], work / "samples", ["orin"], work / "out")
         session = weft_cuda.InferenceSession(work / "out", device="virtual")
         logits = {
             "Weft": np.concatenate([session.run(None, it)[0] for it in feeds_of(crops, name)]),
@@ -130,15 +143,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.int8", description=__doc__)
     studies = parser.add_subparsers(dest="study", required=True)
     add = studies.add_parser("speed").add_argument
-    add("bundle", choices=FAMILIES)
-    add("--gpu", default="orin")
+    add("bundle", help="of the suite, or one model as models/export.py names it")
+    add("--gpu", nargs="+", default=["orin"], help="or `all` that are described")
+    add("--precision", nargs="+", default=["auto", "int8"])
     add = studies.add_parser("layers").add_argument
     add("models", nargs="+", help="as models/export.py names them")
     add("--gpu", default="orin")
     studies.add_parser("accuracy").add_argument("model", type=Path, help="an ONNX file")
     options = parser.parse_args()
     if options.study == "speed":
-        print_speed(options.bundle, options.gpu)
+        described = sorted(it.stem for it in (ROOT / "gpus").glob("*.yaml"))
+        gpus = described if options.gpu == ["all"] else options.gpu
+        print_speed(options.bundle, gpus, options.precision)
     elif options.study == "layers":
         print_layers(options.models, options.gpu)
     else:
