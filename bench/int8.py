@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import os
 import subprocess
 import tempfile
 from collections.abc import Iterator
@@ -43,38 +42,34 @@ def write_crops(photographs: str, count: int, folder: Path) -> list[Path]:
     return sorted(folder.iterdir())
 
 
-def weft(*words: str | Path, gpu: str = "") -> str:
-    environment = os.environ | ({"WEFT_VIRTUAL_GPU": gpu} if gpu else {})
-    return subprocess.check_output([BUILD / "bin/weft", *words], text=True, env=environment)
+def weft(*words: str | Path) -> str:
+    return subprocess.check_output([BUILD / "bin/weft", *words], text=True)
 
 
-def compile_as(precision: str, models: list[Path], samples: Path, gpus: list[str], out: Path) -> None:
+def compile_as(precision: str, models: list[Path], samples: Path, gpu: str, out: Path) -> None:
     options = [f"--pixels={model.stem}=imagenet" for model in models]
-    options += [f"--gpu={gpu}" for gpu in gpus]
-    options += [f"--precision={precision}", f"--samples={samples}", "--no-libraries"]
-    weft("compile", *models, *options, "-o", out)
+    options += [f"--precision={precision}", f"--samples={samples}", f"--gpu={gpu}"]
+    weft("compile", *models, *options, "--no-libraries", "-o", out)
 
 
-def simulate(folder: Path, gpu: str, inputs: list[str]) -> tuple[float, str]:
+def simulate(precision: str, models: list[Path], samples: Path, gpu: str) -> str:
     """The emitted plan's microseconds, and its name."""
-    words = "--json", "--rows=emitted", "--device=virtual", *inputs
-    ran = json.loads(weft("bench", folder, *words, gpu=gpu))
+    out, picture = samples.with_name("out"), min(samples.iterdir())
+    compile_as(precision, models, samples, gpu, out)
+    inputs = [f"--input={model.stem}={picture}" for model in models]
+    ran = json.loads(weft("bench", out, "--json", "--rows=emitted", "--device=virtual", *inputs))
     [time_us] = (row["latency_us"] for row in ran["rows"] if row["name"] == ran["emitted"])
-    return time_us, ran["emitted"]
+    return f"{time_us:.1f} as `{ran['emitted']}`"
 
 
 def print_speed(name: str, gpus: list[str], precisions: list[str]) -> None:
     with model_files(Bundle(name, FAMILIES.get(name, (name,)))) as models:
-        work = models[0].parent
-        picture = write_crops(CALIBRATION, 2, work / "samples")[0]
-        inputs = [f"--input={it.stem}={picture}" for it in models]
-        for precision in precisions:
-            compile_as(precision, models, work / "samples", gpus, work / precision)
+        samples = models[0].with_name("samples")
+        write_crops(CALIBRATION, 2, samples)
         print(f"Microseconds for {name}, simulated.\n\n| GPU | {' | '.join(precisions)} |")
         print("|---|" + "--:|" * len(precisions))
         for gpu in gpus:
-            times = (simulate(work / precision, gpu, inputs) for precision in precisions)
-            cells = (f"{time_us:.1f} as `{plan}`" for time_us, plan in times)
+            cells = (simulate(precision, models, samples, gpu) for precision in precisions)
             print(f"| {gpu} | {' | '.join(cells)} |", flush=True)
 
 
@@ -124,7 +119,7 @@ def print_accuracy(model: Path, crop_count: int = 200) -> None:
         samples = write_crops(CALIBRATION, 30, work / "samples")
         crops = write_crops(EVALUATION, crop_count, work / "crops")
         theirs = quantize(model, samples, work / "theirs.onnx")
-        compile_as("int8", [model], work / "samples", ["orin"], work / "out")
+        compile_as("int8", [model], work / "samples", "orin", work / "out")
         session = weft_cuda.InferenceSession(work / "out", device="virtual")
         logits = {
             "Weft": np.concatenate([session.run(None, it)[0] for it in feeds_of(crops, name)]),

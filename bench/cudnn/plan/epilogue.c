@@ -12,7 +12,8 @@ static int clipped(Formula *formula, int x, float ceiling) {
 
 static int ramp(Formula *formula, int x) {
     int scaled = with_number(formula, TERM_MULTIPLY, x, RAMP_SLOPE);
-    return clipped(formula, with_number(formula, TERM_ADD, scaled, RAMP_INTERCEPT), 1);
+    return formula_unary(formula, TERM_UNIT_CLIP,
+                         with_number(formula, TERM_ADD, scaled, RAMP_INTERCEPT));
 }
 
 static bool is_result(Formula *formula, TermKind kind, int a, int b) {

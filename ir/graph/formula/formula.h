@@ -19,6 +19,7 @@ typedef enum {
     TERM_POWER,
     TERM_MIN,
     TERM_MAX,
+    TERM_UNIT_CLIP, // from 0 to 1, with no constants, of which a layer of a group has few
     TERM_LESS,
     TERM_EQUAL,
     TERM_SELECT, // a ? b : c

@@ -12,6 +12,11 @@
     X(TERM_POWER, 2, 60, pow(a, b), "powf($0, $1)", "pow($0, $1)")                                 \
     X(TERM_MIN, 2, 1, a < b || isnan(a) ? a : b, "min_or_nan($0, $1)", NULL)                       \
     X(TERM_MAX, 2, 1, a > b || isnan(a) ? a : b, "max_or_nan($0, $1)", NULL)                       \
+    X(TERM_UNIT_CLIP, 1, 2,                                                                        \
+      a <= 0  ? 0                                                                                  \
+      : a > 1 ? 1                                                                                  \
+              : a,                                                                                 \
+      "min_or_nan(max_or_nan($0, 0.0f), 1.0f)", "min_or_nan(max_or_nan($0, 0.0), 1.0)")            \
     X(TERM_LESS, 2, 1, a < b, "float($0 < $1)", NULL)                                              \
     X(TERM_EQUAL, 2, 1, a == b, "float($0 == $1)", NULL)                                           \
     X(TERM_SELECT, 3, 2, a != 0 ? b : c, "$0 != 0 ? $1 : $2", NULL)                                \

@@ -55,7 +55,7 @@ FORMULA(clip) {
 }
 
 static int unit_ramp(Formula *formula, int x, int slope, int intercept) {
-    return BINARY(MIN, BINARY(MAX, PLUS(TIMES(x, slope), intercept), NUMBER(0)), NUMBER(1));
+    return UNARY(UNIT_CLIP, PLUS(TIMES(x, slope), intercept));
 }
 
 FORMULA(hard_sigmoid) {
