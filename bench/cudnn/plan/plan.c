@@ -54,6 +54,8 @@ int window_outputs(const CallWindow *window, int input_extent) {
 
 static Status add_layer(CudnnPlan *plan, const Step *step) {
     Layer layer = {.step = step};
+    if (step->has_scales)
+        return FAIL("the baseline has no quantised layer; compare with the model in fp16");
     if (is_present(&step->weights) && step->operand_type == OPERAND_F16) {
         TRY(add_convolution_routes(plan, &layer));
     } else {

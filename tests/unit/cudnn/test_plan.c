@@ -120,6 +120,16 @@ TEST(an_uncovered_step_is_named) {
     arena_free(&arena);
 }
 
+TEST(a_quantized_layer_is_refused) {
+    Arena arena = {0};
+    Models models = both_networks(&arena);
+    FOR_EACH (Step, step, models.program.steps)
+        step->has_scales = step->kind == STEP_MATMUL;
+    CudnnPlan plan;
+    assert_fails_with(cudnn_plan(&models.program, &arena, &plan), "has no quantised layer");
+    arena_free(&arena);
+}
+
 TEST(the_real_libraries_accept_every_descriptor) {
     Libraries libraries = require_libraries();
     for (uint64_t seed = 0; seed < 20; seed++) {
@@ -167,6 +177,7 @@ int main(void) {
         cmocka_unit_test(streams_share_no_memory_and_each_model_ends_once),
         cmocka_unit_test(epilogues_concatenations_and_groups_reach_the_libraries),
         cmocka_unit_test(an_uncovered_step_is_named),
+        cmocka_unit_test(a_quantized_layer_is_refused),
         cmocka_unit_test(the_real_libraries_accept_every_descriptor),
         cmocka_unit_test(real_cudnn_has_engines_for_ampere_and_hopper),
         cmocka_unit_test(a_missing_library_says_the_way_out), // last: it changes the environment
