@@ -1,14 +1,12 @@
 """Lengths that depend on the data: each result is ONNX Runtime's, whatever lies in the padding."""
 
-import re
-
 import numpy as np
 import onnx
 import pytest
 from onnx import helper
 
-from tests.harness import launch, refusal, weft
-from tests.operators.together import run_together, small
+from tests.harness import launch, refusal
+from tests.operators.together import kinds_of_steps, run_together, small
 from tests.reference.harness import assert_outputs, node, noise, run, run_onnxruntime
 
 CONSTANTS = {
@@ -152,8 +150,13 @@ def test_a_suppression_needs_no_packed_rows(tmp_path):
     assert "Suppress" in operators and "RankOrder" not in operators
 
 
-def test_padded_detections_are_one_step_behind_the_suppression(tmp_path):
-    onnx.save(picking(TAILS["detections"])[0], tmp_path / "m.onnx")
-    steps = weft("compile", tmp_path / "m.onnx", "--precision=fp32", "--dump-after=lower").stdout
-    kinds = re.findall(r'^step \d+ ".*": (\w+)', steps, re.M)
-    assert kinds == ["map", "suppress", "gather", "gather", "map"]  # the last widens the count
+@pytest.mark.lengthy
+def test_a_threshold_and_padded_detections_take_no_steps_of_their_own(tmp_path):
+    feed = picking([])[1]
+    constants = CONSTANTS | {"limit": feed.pop("limit")}
+    feed["scores"][::7] = np.nan
+    model, _ = small([*PICK, *TAILS["detections"]], feed, constants)
+    outputs, expected = run_together({"m": (model, feed)}, tmp_path)
+    np.testing.assert_array_equal(outputs["m:y"], expected["m:y"])
+    kinds = kinds_of_steps(tmp_path / "out")["m"]
+    assert kinds == ["suppress", "gather", "gather", "map"]  # the last widens the count

@@ -45,9 +45,11 @@ struct Suppression {
         const int columns = step.extent[COLUMN_AXIS];
         most_kept = (first_column ? min(first_column + width, columns) : columns) - 1;
     }
+    DEVICE float score_at(int place) const {
+        return __uint_as_float(load_4(address_of_item(scores, place, step.input.walk_stride)));
+    }
     DEVICE Key key_at(int place) const {
-        return key_of(load_element(step.input, address_at(scores, place * step.input.walk_stride)),
-                      false, true, place);
+        return key_of(score_at(place), false, true, place);
     }
     DEVICE Box corners_at(int place) const {
         float corners[4];
@@ -109,19 +111,15 @@ static_assert(sizeof(Candidates) == CANDIDATES_BYTES);
 template <int THREADS>
 DEVICE void find_candidates(const Suppression &row, Candidates &found, unsigned *passing) {
     const DeviceStep &step = row.step;
-    const int last = step.depth - 1, stride = step.input.walk_stride;
+    const int last = step.depth - 1;
 #pragma unroll 1
     for (int first = threadIdx.x; first <= last; first += 32 * THREADS, passing += THREADS) {
         float scores[32];
-        with_storage(step.input, [&](int storage) {
-            UNROLLED (i, 32)
-                scores[i] =
-                    load_as(step.input, storage,
-                            address_of_item(row.scores, min(first + i * THREADS, last), stride));
-        });
+        UNROLLED (i, 32)
+            scores[i] = row.score_at(min(first + i * THREADS, last));
         unsigned bits = 0;
         UNROLLED (i, 32)
-            if (!(scores[i] <= step.score_limit))
+            if (scores[i] > step.score_limit)
                 bits |= 1u << i;
         *passing = bits &= lowest_bits((last - first) / THREADS + 1);
 #pragma unroll 1

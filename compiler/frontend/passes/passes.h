@@ -46,9 +46,9 @@ MUST_CHECK Status fold_pads(Graph *graph);
 // then write it in place. A Slice that is one input of a Concat becomes an Identity of that input.
 MUST_CHECK Status rejoin_parts(Graph *graph);
 
-// A reshape of what is gathered from a vector moves to the indices, so that the pointwise nodes
-// after it fuse with the Gather.
-MUST_CHECK Status reshape_indices(Graph *graph);
+// A threshold that masks a suppression's scores becomes its own. A reshape of what is gathered from
+// a vector moves to the indices, so that the pointwise nodes after it fuse with the Gather.
+MUST_CHECK Status shorten_selections(Graph *graph);
 
 // Drops the nodes and tensors that no output needs.
 void remove_dead_code(Graph *graph);

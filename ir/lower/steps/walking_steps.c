@@ -108,6 +108,8 @@ void add_suppress(Lowering *lowering, Result result, View boxes, View scores, fl
     const Shape *shape = &result.views.items[0].shape;
     if (lower_storage_of(lowering, &boxes) != STORAGE_F32)
         boxes = lower_as_vectors_of(lowering, boxes, CORNER, STORAGE_F32);
+    if (lower_storage_of(lowering, &scores) != STORAGE_F32)
+        scores = lower_as_vectors_of(lowering, scores, PLACE, STORAGE_F32);
     Frame frame = frame_of(lowering, &result, held(scores, PLACE, shape));
     const View *first_boxes =
         frame_add(&frame, held(view_slice(boxes, BOX, 0, 1, 1), CORNER, shape));

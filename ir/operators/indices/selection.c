@@ -165,6 +165,8 @@ static Status run_suppress(const Call *call) {
         int64_t *kept = (int64_t *)output->data + row * (1 + most) + 1, found = 0;
         sort_row(scores, row * count, count, 1, true, sorted);
         for (int64_t i = 0; i < count && found < most && !(sorted[i].real <= score_limit); i++) {
+            if (isnan(sorted[i].real)) // it passes no threshold
+                continue;
             int64_t other = 0;
             chosen[found] = box_of(boxes + sorted[i].place * 4);
             while (other < found && !overlaps(&chosen[other], &chosen[found], overlap_limit))

@@ -329,11 +329,20 @@ static bool is_data(__attribute__((unused)) const Call *call, int input) {
     .infer = (infer_rule), .reference = run_indexing, .lower = lower_indexing,                     \
     .takes_epilogue = true, .moves = is_data
 
+static bool gathers_all_in_order(const Call *call) {
+    const Tensor *indices = call_input(call, 1);
+    for (int64_t i = 0; indices->data && i < shape_elements(&indices->shape); i++)
+        if (((const int64_t *)indices->data)[i] != i)
+            return false;
+    return indices->data;
+}
+
 const Operator indexing_operators[] = {
     {INDEXING("Pad", 1, 4, infer_pad), .attributes = "mode:string pads:ints value:float",
      .is_identity = pads_nothing, .widens = has_large_fill, .constant_inputs = INPUT(1) | INPUT(3),
      .expand = expand_computed_fill, .expands = has_computed_fill},
-    {INDEXING("Gather", 2, 2, infer_gather), .attributes = "axis:int", .work = output_elements},
+    {INDEXING("Gather", 2, 2, infer_gather), .attributes = "axis:int", .work = output_elements,
+     .is_identity = gathers_all_in_order},
     {INDEXING("Tile", 2, 2, infer_tile), .constant_inputs = INPUT(1), .is_identity = always},
     {INDEXING("Expand", 2, 2, infer_expand), .constant_inputs = INPUT(1), .is_identity = always},
     {COMPOSITE("CenterCropPad", 2, 2, expand_centre_crop_pad), .attributes = "axes:ints",

@@ -13,7 +13,7 @@ static Unpacked unpacked_at(const Site *site, int input) {
     return dynamic_of(site->lengths, input_at(site, input)).unpacked;
 }
 
-// A single list takes the mask's shape, so that the comparison which makes the mask can fuse.
+// A single list takes the mask's shape, so that the comparison behind the mask can fuse.
 static int mask_scores(Builder *b, int scores, int mask) {
     Shape shape = shape_of(b, scores), of_mask = shape_of(b, mask);
     int none = build_number(b, type_of(b, scores), -INFINITY);
