@@ -206,11 +206,12 @@ static Status make_rows(const Session *session, const Request *request, Workload
 }
 
 static Status run_own_process_rows(const Samples *samples, const Request *request, Device *device,
-                                   Outcomes *outcomes) {
+                                   Outcomes *outcomes, const char **out_gpu_name) {
     Rows rows = {0}, wanted = {0};
     Workload *workload = NEW(device->arena, Workload, 1);
     int gpu;
     TRY(find_timed_gpu(samples->session, device, &gpu));
+    *out_gpu_name = weft_bundle_gpu_name(samples->session->bundle, gpu);
     TRY(describe_workload(samples->session, request, gpu, device, workload));
     const char *emitted = plan_name(workload->summary->plan);
     Status status = make_rows(samples->session, request, workload, &rows);
@@ -274,10 +275,11 @@ static Status bench_session(Session *session, Arguments *arguments) {
     if (request.runs < 0)
         request.runs = is_virtual ? 1 : DEFAULT_RUNS;
     Outcomes outcomes = {0};
+    const char *gpu_name = NULL;
     Status status =
         request.has_what_if && !is_virtual
             ? MISUSE(arguments, "--what-if changes the virtual GPU; add --device virtual")
-            : run_own_process_rows(&samples, &request, &device, &outcomes);
+            : run_own_process_rows(&samples, &request, &device, &outcomes, &gpu_name);
     device_close(&device); // the peers get the whole GPU
     TRY(status);
 
@@ -289,8 +291,10 @@ static Status bench_session(Session *session, Arguments *arguments) {
                               : (Outcome){ROWS[i].name, .skipped = "--runs is 0"});
     FOR_EACH (const Outcome, outcome, left_out)
         PUSH(arena, &outcomes, *outcome);
-    (option_values(arguments, "--json").count ? print_json : print_table)(
-        session, device.driver.facts.name, &outcomes);
+    if (option_values(arguments, "--json").count)
+        print_json(session, device.driver.facts.name, gpu_name, &outcomes);
+    else
+        print_table(session, device.driver.facts.name, &outcomes);
     return verdict(&outcomes);
 }
 

@@ -192,7 +192,8 @@ static json_t *json_row(const Session *session, const Outcome *outcome, const Ou
     // clang-format on
 }
 
-void print_json(const Session *session, const char *device, const Outcomes *outcomes) {
+void print_json(const Session *session, const char *device, const char *gpu,
+                const Outcomes *outcomes) {
     json_t *models = json_array(), *rows = json_array(), *skipped = json_array(),
            *failures = json_array();
     for (int m = 0; m < weft_bundle_model_count(session->bundle); m++)
@@ -219,7 +220,7 @@ void print_json(const Session *session, const char *device, const Outcomes *outc
     json_t *json = json_pack("{si so so so so so so so so}",
         "format_version", FORMAT_VERSION,
         "device", json_text(session->arena, device),
-        "gpu", json_text(session->arena, weft_bundle_gpu(session->bundle)),
+        "gpu", json_text(session->arena, gpu),
         "models", models,
         "emitted", json_text(session->arena, emitted),
         "rows", rows,

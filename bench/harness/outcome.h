@@ -31,4 +31,5 @@ double quantile(double *values, int count, double share);
 // The first outcome is `fused` or the only one, and a ratio is given only to a row of the same
 // source.
 void print_table(const Session *session, const char *device, const Outcomes *outcomes);
-void print_json(const Session *session, const char *device, const Outcomes *outcomes);
+void print_json(const Session *session, const char *device, const char *gpu,
+                const Outcomes *outcomes);

@@ -163,6 +163,11 @@ def test_each_gpu_chooses_for_itself(models, gpus, tmp_path):
     for description in gpus.values():
         env = {"WEFT_VIRTUAL_GPU": description.removeprefix("--gpu=")}
         weft("verify", tmp_path / "out", "--device=virtual", env=env)
+    options = "--device=virtual", "--rows=emitted", "--json"
+    assert (
+        json.loads(weft("bench", tmp_path / "out", *options, env=env).stdout)["gpu"]
+        == second["gpu"]
+    )
 
 
 def test_goals_keep_the_fused_kernel(models, gpus, separate, tmp_path):
