@@ -39,6 +39,7 @@ def run_bundle(bundle: Bundle, gpu: str | None, options: argparse.Namespace) -> 
         weft("compile", *sources, "-o", folder, *(["--gpu", gpu] if gpu else []))
         if not options.predicted:
             asked = ["--device", options.device, *(["--what-if"] if options.what_if else [])]
+            asked += ["--rows", options.rows] if options.rows else []
             return dict(json.loads(weft("bench", folder, "--json", *asked)))
         report = json.loads((folder / "report.json").read_text())
         rows = results.rows_of_report(report)
@@ -107,6 +108,7 @@ def main() -> None:
     add("--device", default="auto", help="as for weft bench")
     add("--predicted", action="store_true", help="take the compiler's figures, and run nothing")
     add("--what-if", action="store_true", help="as for weft bench")
+    add("--rows", help="as for weft bench")
     add("--resume", action="store_true", help="leave out what this build has done or is doing")
     add("--redraw", action="store_true", help="only redraw the docs from the recorded results")
     add("--models", type=Path, default=SKELETONS, metavar="DIR", help="where skeletons are kept")
