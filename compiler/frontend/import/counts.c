@@ -66,7 +66,7 @@ static Status add_selection(Importer *importer, Site *site, int mask) {
                                   quoted(importer->scratch, node->name)),
                      result, axis, count);
     int scalar = build_reshape(site->b, count, (Shape){0});
-    dynamic_for(&importer->whole->lengths, result)->length = (Length){true, axis, scalar};
+    dynamic_for(&importer->whole->lengths, result)->length = (Length){true, axis, .count = scalar};
     return OK;
 }
 

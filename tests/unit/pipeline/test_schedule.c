@@ -193,8 +193,8 @@ TEST(a_program_must_write_each_element_once) {
 TEST(a_step_depends_only_on_the_writers_of_the_rows_that_it_reads) {
     enum { INPUT, JOINED, OUTPUT, ROWS = 4, HALF = ROWS * LANES };
     Arena arena = {0};
-    Program program = {&arena};
-    PUSH(&arena, &program.models, (Model){"m"});
+    Program program = {.arena = &arena};
+    PUSH(&arena, &program.models, (Model){.name = "m"});
     for (int i = INPUT; i <= OUTPUT; i++)
         PUSH(&arena, &program.buffers, (Buffer){"b", .elements = 2L * HALF});
     const int copies[][4] = {// from a buffer and an offset, to another

@@ -275,8 +275,8 @@ static bool follow_slice(Site *site) {
         int end = i == ends->open ? ends->value : build_whole(b, ends->highs[i]);
         end = APPLY("Where", APPLY("Less", end, zero), APPLY("Add", end, rows),
                     APPLY("Min", end, rows));
-        site->result =
-            (Length){true, (int)axis, APPLY("Max", APPLY("Sub", end, build_whole(b, start)), zero)};
+        site->result = (Length){
+            true, (int)axis, .count = APPLY("Max", APPLY("Sub", end, build_whole(b, start)), zero)};
         site->result.is_clipped = i != ends->open && !start && ends->highs[i] >= 0;
         site->result.unclipped = length.is_clipped ? length.unclipped : rows;
         if (i == ends->open && ends->lows[i] < 0)
