@@ -4,10 +4,16 @@
 #include "support/numbers.h"
 
 _Static_assert(sizeof(StepLaunch) <= BUNDLE_MAX_ARGUMENT_BYTES, "the limit of a kernel's argument");
+_Static_assert(sizeof(StepLaunch) % 64 == 0, "as large as the device's, which is aligned");
 
 static void add_patch(size_t offset_bytes, int region, Arena *arena, Launches *all) {
     PUSH(arena, &all->patches,
          (BundlePatch){(uint32_t)(offset_bytes / sizeof(uint64_t)), (uint32_t)region});
+}
+
+static void add_map_patches(size_t offset_bytes, int region, Arena *arena, Launches *all) {
+    add_patch(offset_bytes + offsetof(TensorMapSlot, tensor.address), region, arena, all);
+    add_patch(offset_bytes, PATCH_TENSOR_MAP, arena, all);
 }
 
 // A step starts with its accesses, and those that it does not use are all zeros.
@@ -19,6 +25,11 @@ static BundleRange add_patches(const StepLaunch *argument, Arena *arena, Launche
         if (access.region || access.address)
             add_patch(offsetof(StepLaunch, step) + at + offsetof(DeviceAccess, address),
                       access.region, arena, all);
+    }
+    if (argument->maps.input.tensor.rank) {
+        add_map_patches(offsetof(StepLaunch, maps.input), argument->step.input.region, arena, all);
+        add_map_patches(offsetof(StepLaunch, maps.weights), argument->step.weights.region, arena,
+                        all);
     }
     if (argument->guard.region)
         add_patch(offsetof(StepLaunch, guard.count), argument->guard.region, arena, all);
@@ -85,7 +96,7 @@ Launches launches_of(const Layout *layout, Arena *arena) {
             .model = (uint16_t)problem.step->model,
             .phase = (uint16_t)problem.step->phase,
             .blocks = (uint32_t)schedule->grids[*index].tasks,
-            .threads = (uint32_t)kernel_threads(choice->shape),
+            .threads = (uint32_t)launched_threads(choice),
             .shared_bytes = (uint32_t)tiling_shared_bytes(&problem, &choice->tiling, choice->shape),
             .argument = {(uint32_t)((size_t)all.arguments.count * sizeof argument),
                          sizeof argument},

@@ -4,9 +4,8 @@ add_library(weft_runtime STATIC ${sources} ${token_sources})
 target_link_libraries(weft_runtime PUBLIC ${CMAKE_DL_LIBS} PRIVATE weft::cuda_headers)
 
 # What users deploy is one source file, built as they would: with no toolkit and no sanitiser.
-set(headers launch.h format.h error.h cuda/cuda_subset.h cuda/driver.h bundle.h
-            instance/instance.h
-            instance/state.h)
+set(headers launch.h tensor_map.h format.h error.h cuda/cuda_subset.h cuda/driver.h bundle.h
+            instance/instance.h instance/state.h)
 list(TRANSFORM headers PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 set(script ${PROJECT_SOURCE_DIR}/support/cmake/Amalgamate.cmake)
 set(one_file ${CMAKE_CURRENT_BINARY_DIR}/weft_runtime.c)

@@ -188,8 +188,10 @@ static bool is_sound_launch(const WeftBundle *bundle, const BundleTarget *target
                     is_within(launch->barriers, target->barriers, sizeof(uint32_t));
     for (size_t i = 0; is_sound && i < launch->patches.count; i++) {
         BundlePatch patch = kernels.patches[launch->patches.first + i];
-        is_sound = patch.word < launch->argument.count / sizeof(uint64_t) &&
-                   (patch.region < bundle->region_count || patch.region == PATCH_SIGNALS);
+        bool is_map = patch.region == PATCH_TENSOR_MAP;
+        uint64_t bytes = is_map ? sizeof(TensorMapSlot) : sizeof(uint64_t);
+        is_sound = patch.word * (uint64_t)sizeof(uint64_t) + bytes <= launch->argument.count &&
+                   (patch.region < bundle->region_count || patch.region == PATCH_SIGNALS || is_map);
     }
     is_sound &= launch->barriers.count <= index;
     for (size_t i = 0; is_sound && i < launch->barriers.count; i++)

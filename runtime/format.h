@@ -3,6 +3,7 @@
 #pragma once
 
 #include "runtime/launch.h"
+#include "runtime/tensor_map.h"
 #include "runtime/weft.h"
 
 #include <string.h>
@@ -72,7 +73,8 @@ typedef struct {
 } BundleLaunch;
 
 // A region's address, or that of the Signals, is added to this 64-bit word of a launch's argument.
-enum { PATCH_SIGNALS = MAX_REGIONS };
+// Or the TensorMapSlot that starts there is encoded, after the patch that gives it its address.
+enum { PATCH_SIGNALS = MAX_REGIONS, PATCH_TENSOR_MAP };
 typedef struct {
     uint32_t word, region;
 } BundlePatch;

@@ -82,6 +82,9 @@ Status schedule_check_fit(const Program *program, const Schedule *schedule, cons
     for (int step = 0; step < program->steps.count; step++) {
         if (is_grouped(&schedule->tilings[step]))
             continue;
+        if (has_loading_warps(&schedule->tilings[step]) && gpu->architecture < 90)
+            return FAIL("step %d: the method %s needs sm_90, and %s is sm_%d; use gather", step,
+                        schedule->tilings[step].method->word, gpu->name, gpu->architecture);
         KernelShape shape = step_shape(schedule, step);
         Problem problem = tiled_problem(program, step, &schedule->tilings[step]);
         int needed = tiling_shared_bytes(&problem, &schedule->tilings[step], shape),

@@ -29,7 +29,8 @@
     X(stack)            \
     X(feed_forward)     \
     X(wgmma)            \
-    X(wgmma_patch)
+    X(wgmma_patch)      \
+    X(wgmma_bulk)
 // clang-format on
 
 #define DECLARE(name) extern const TileMethod name##_method;

@@ -95,12 +95,18 @@ Status bind_step_kernel(const Workload *workload, const CUdeviceptr *slots, Step
     locations[partials_slot(program, kernel->choice.step)].offset_bytes = (int64_t)partials;
     kernel->argument = describe_step_launch(program, &kernel->choice, locations, NULL, counters);
     arena_free(&scratch);
-    return OK;
+    const Driver *driver = &workload->device->driver;
+    TensorMaps *maps = &kernel->argument.maps;
+    WeftError error;
+    return !maps->input.tensor.rank || (weft_driver_encode_map(driver, &maps->input, &error) &&
+                                        weft_driver_encode_map(driver, &maps->weights, &error))
+               ? OK
+               : FAIL("%s", error.message);
 }
 
 Status launch_step_kernel(const Device *device, const StepKernel *kernel, CUstream stream) {
     void *parameters[] = {(void *)&kernel->argument};
     return DRIVER(device, cuLaunchKernel(kernel->function, kernel->blocks, 1, 1,
-                                         (unsigned)kernel_threads(kernel->choice.shape), 1, 1,
+                                         (unsigned)launched_threads(&kernel->choice), 1, 1,
                                          kernel->shared_bytes, stream, parameters, NULL));
 }

@@ -11,6 +11,13 @@ DEVICE void await_kernel_before() {
 #endif
 }
 
+// For Kernel::set_sizes(), after which the compiler knows the field.
+template <class Field, class... Words> DEVICE void set_words(Field &field, Words... words) {
+    const int all[] = {int(words)...};
+    static_assert(sizeof all == sizeof field);
+    memcpy(&field, all, sizeof field);
+}
+
 // With programmatic dependent launch a kernel starts, and fetches its weights, while the one before
 // it still runs. It lets the next one in only after its own wait, so at most one is ever waiting.
 template <class Kernel, bool RECORDS_TIMELINE> struct KernelTurn {
@@ -29,6 +36,10 @@ template <class Kernel, bool RECORDS_TIMELINE> struct KernelTurn {
 
     DEVICE void begin_epilogue() const {
         note(PHASE_SUMMED);
+    }
+    // For a loading warp, which leaves the rest of the wait to the others.
+    static DEVICE void wait_to_load() {
+        await_kernel_before();
     }
     DEVICE bool wait_for_inputs() {
         Arrival::prefetch<Kernel>(job);
@@ -59,21 +70,23 @@ template <class Kernel> DEVICE bool keep_present_items(const DeviceGuard &guard,
 
 template <class Kernel, bool RECORDS_TIMELINE> DEVICE void run_one_step(const StepLaunch &launch) {
     Job job = {launch.step}; // never copied: each field is read from the arguments where it is used
+    DeviceGrid grid = launch.grid;
+    Kernel::set_sizes(job.step, grid);
     job.signals = launch.signals;
     DeviceTask &task = job.task;
     task.step = launch.step_number;
     int rest = blockIdx.x;
-    task.split = peel(rest, job.step.splits, launch.by_splits);
+    task.split = peel(rest, job.step.splits, grid.by_splits);
     task.tile = task.arrival_counter = rest;
-    task.first_column = peel(rest, launch.tiles_per_strip, launch.by_tiles_per_strip) *
-                        job.step.tile_vectors * LANES;
+    task.first_column =
+        peel(rest, grid.tiles_per_strip, grid.by_tiles_per_strip) * job.step.tile_vectors * LANES;
     const int row =
-        peel(rest, launch.strips_per_batch, launch.by_strips_per_batch) * job.step.tile_rows;
-    task.first_row = rest * launch.rows_per_batch + row;
+        peel(rest, grid.strips_per_batch, grid.by_strips_per_batch) * job.step.tile_rows;
+    task.first_row = rest * grid.rows_per_batch + row;
     task.row_in_batch = row;
     task.batch[1] = peel(rest, job.step.extent[1], job.step.by_extent[1]);
     task.batch[0] = rest;
-    task.row_count = min(job.step.tile_rows, launch.rows_per_batch - row);
+    task.row_count = min(job.step.tile_rows, grid.rows_per_batch - row);
     task.prefetches_weights = job.step.prefetches_weights && row == 0;
     KernelTurn<Kernel, RECORDS_TIMELINE> turn = {
         launch, job, {(unsigned *)launch.arrival_counters}};

@@ -9,6 +9,7 @@ typedef struct TilingList TilingList;
 typedef struct Work Work;
 typedef struct Variant Variant;
 typedef struct DeviceStep DeviceStep;
+typedef struct TensorMaps TensorMaps;
 
 // The parts of a tiling that a method may have, besides its rows and columns.
 enum {
@@ -50,7 +51,20 @@ struct TileMethod {
     // steps. It is given each step's own description, and adds to the last one's.
     void (*describe_group)(const Problem *, const Tiling *, KernelShape, const DeviceStep *steps,
                            DeviceStep *);
+    // A method that has this loads by tensor maps, in LOADING_WARPS besides those of the block's
+    // shape. It runs only as a kernel of its own, from sm_90 on.
+    void (*describe_maps)(const Problem *, const Tiling *, const DeviceStep *, TensorMaps *);
 };
+
+enum { LOADING_WARPS = 4 };
+
+static inline bool has_loading_warps(const Tiling *tiling) {
+    return tiling->method && tiling->method->describe_maps;
+}
+
+static inline int launched_threads(const StepChoice *choice) {
+    return kernel_threads(choice->shape) + has_loading_warps(&choice->tiling) * 32 * LOADING_WARPS;
+}
 
 // A list of them ends with NULL.
 typedef const TileMethod *const *TileMethods;

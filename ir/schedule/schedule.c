@@ -31,6 +31,9 @@ static Status make_grids(const Program *program, Arena *arena, Schedule *schedul
     int tasks = 0;
     for (int i = 0; i < program->steps.count; i++) {
         Problem problem = tiled_problem(program, i, &schedule->tilings[i]);
+        if (has_loading_warps(&schedule->tilings[i]) && !is_separate(schedule))
+            return FAIL("step %d: the method %s runs only as a kernel of its own; use wgmma", i,
+                        schedule->tilings[i].method->word);
         if (!is_grouped(&schedule->tilings[i]))
             TRY_AT(tiling_check(&problem, &schedule->tilings[i], step_shape(schedule, i)),
                    "step %d", i);

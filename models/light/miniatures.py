@@ -32,7 +32,10 @@ def segmenter() -> onnx.ModelProto:
 
 
 def wide_layers() -> onnx.ModelProto:
-    """Two convolutions that Hopper's methods can take."""
+    """Four convolutions that Hopper's methods can take."""
     net = _NoiseBuilder(12, seed=0)
-    net.node("Relu", net.conv(net.conv(net.images, 128, 3), 64, 3).name, output="features")
+    features = net.images
+    for channels, kernel in (128, 3), (128, 3), (128, 3), (64, 1):
+        features = net.conv(features, channels, kernel)
+    net.node("Relu", features.name, output="features")
     return net.finish("wide layers", {"features": [1, 64, 12, 12]})

@@ -6,6 +6,8 @@
 #include <stdint.h>
 
 typedef unsigned CUresult, CUdevice_attribute, CUfunction_attribute, CUstreamCaptureStatus;
+typedef unsigned CUtensorMapDataType, CUtensorMapInterleave, CUtensorMapSwizzle;
+typedef unsigned CUtensorMapL2promotion, CUtensorMapFloatOOBfill;
 typedef int CUdevice;
 typedef unsigned long long CUdeviceptr;
 typedef struct CUctx_st *CUcontext;
@@ -26,6 +28,10 @@ typedef struct {
 typedef struct {
     unsigned char from_port, to_port, type, reserved[5];
 } CUgraphEdgeData;
+
+typedef struct {
+    _Alignas(64) uint64_t opaque[16];
+} CUtensorMap;
 
 enum {
     CUDA_SUCCESS = 0,
@@ -51,6 +57,11 @@ enum {
     CU_EVENT_WAIT_EXTERNAL = 1,
     CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC = 1,
     CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC = 1,
+    CU_TENSOR_MAP_DATA_TYPE_UINT8 = 0,
+    CU_TENSOR_MAP_INTERLEAVE_NONE = 0,
+    CU_TENSOR_MAP_SWIZZLE_128B = 3,
+    CU_TENSOR_MAP_L2_PROMOTION_L2_128B = 2,
+    CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE = 0,
 };
 
 CUresult cuInit(unsigned);
@@ -113,3 +124,7 @@ CUresult cuGraphExecDestroy(CUgraphExec);
 CUresult cuGraphExecKernelNodeSetParams(CUgraphExec, CUgraphNode,
                                         const CUDA_KERNEL_NODE_PARAMS_v1 *);
 CUresult cuGraphLaunch(CUgraphExec, CUstream);
+CUresult cuTensorMapEncodeTiled(CUtensorMap *, CUtensorMapDataType, uint32_t, void *,
+                                const uint64_t *, const uint64_t *, const uint32_t *,
+                                const uint32_t *, CUtensorMapInterleave, CUtensorMapSwizzle,
+                                CUtensorMapL2promotion, CUtensorMapFloatOOBfill);

@@ -67,11 +67,11 @@ static bool load_calls(bool is_virtual, Driver *driver, WeftError *out_error) {
     driver->library = library;
 #define ROW(name) {#name, offsetof(Driver, name)},
     static const DriverCall needed[] = {DRIVER_CALLS(ROW){0}}, graphs[] = {GRAPH_CALLS(ROW){0}},
-                            early_start[] = {EARLY_START_CALLS(ROW){0}};
+                            hopper[] = {HOPPER_CALLS(ROW){0}};
 #undef ROW
     const char *missing = find_calls(needed, driver);
     driver->missing_graph_call = find_calls(graphs, driver);
-    find_calls(early_start, driver);
+    find_calls(hopper, driver);
     return !missing || weft_fail_as(out_error, WEFT_ERROR_OLD_DRIVER,
                                     "the driver has no %s; upgrade it", missing);
 }
@@ -149,5 +149,26 @@ bool weft_device_describe(int device, WeftDevice *out_device, WeftError *out_err
     if (!weft_driver_open(device, &driver, out_error))
         return false;
     *out_device = driver.facts;
+    return true;
+}
+
+bool weft_driver_encode_map(const Driver *driver, TensorMapSlot *slot, WeftError *out_error) {
+    if (!driver->cuTensorMapEncodeTiled)
+        return weft_fail_as(out_error, WEFT_ERROR_OLD_DRIVER,
+                            "the driver has no cuTensorMapEncodeTiled; upgrade it to CUDA 12");
+    static const uint32_t steps[MOST_MAP_RANK] = {1, 1, 1, 1, 1};
+    uint64_t extents[MOST_MAP_RANK], strides[MOST_MAP_RANK - 1];
+    for (int axis = 0; axis < MOST_MAP_RANK; axis++)
+        extents[axis] = slot->tensor.extents[axis];
+    memcpy(strides, slot->tensor.strides, sizeof strides);
+    CUtensorMap map;
+    CUresult result = driver->cuTensorMapEncodeTiled(
+        &map, CU_TENSOR_MAP_DATA_TYPE_UINT8, slot->tensor.rank,
+        (void *)(uintptr_t)slot->tensor.address, extents, strides, slot->tensor.box, steps,
+        CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
+        CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+    if (!weft_driver_check(driver, result, "encoding a tensor map", out_error))
+        return false;
+    memcpy(slot->encoded, &map, sizeof slot->encoded);
     return true;
 }

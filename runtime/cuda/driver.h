@@ -1,6 +1,7 @@
 // The CUDA driver, real or virtual, opened at run time so that a program starts without one.
 #pragma once
 
+#include "runtime/tensor_map.h"
 #include "runtime/weft.h"
 
 #ifdef WEFT_WITHOUT_TOOLKIT
@@ -69,14 +70,15 @@
     X(cuGraphExecKernelNodeSetParams)                                                              \
     X(cuGraphLaunch)
 
-// From CUDA 12.3 on. Without it, no kernel starts before the one that it follows has ended.
-#define EARLY_START_CALLS(X) X(cuGraphAddDependencies_v2)
+// From CUDA 12.3 on, and from 12.0 on. Without the first, no kernel starts before the one that it
+// follows has ended. Only kernels with bulk copies need the second.
+#define HOPPER_CALLS(X) X(cuGraphAddDependencies_v2) X(cuTensorMapEncodeTiled)
 
 typedef struct {
 #define DECLARE(name) __typeof__(name) *(name);
     DRIVER_CALLS(DECLARE)
     GRAPH_CALLS(DECLARE)
-    EARLY_START_CALLS(DECLARE)
+    HOPPER_CALLS(DECLARE)
 #undef DECLARE
     void *library;
     const char *missing_graph_call; // or NULL
@@ -96,3 +98,6 @@ bool weft_driver_has_graphs(const Driver *driver, WeftError *out_error);
 // False, with a message that says what was being done, unless `result` is a success.
 bool weft_driver_check(const Driver *driver, CUresult result, const char *doing,
                        WeftError *out_error);
+
+// In place.
+bool weft_driver_encode_map(const Driver *driver, TensorMapSlot *slot, WeftError *out_error);

@@ -13,16 +13,32 @@ typedef struct {
     uint64_t argument[BUNDLE_MAX_ARGUMENT_BYTES / sizeof(uint64_t)];
 } KernelCall;
 
-static void prepare_call(const WeftInstance *instance, size_t index, KernelCall *out_call) {
+static bool apply_patch(const WeftInstance *instance, BundlePatch patch, uint64_t *argument,
+                        WeftError *out_error) {
+    if (patch.region != PATCH_TENSOR_MAP) {
+        argument[patch.word] += patch.region == PATCH_SIGNALS
+                                    ? instance->launch.signals
+                                    : instance->launch.regions[patch.region];
+        return true;
+    }
+    TensorMapSlot slot;
+    memcpy(&slot, &argument[patch.word], sizeof slot);
+    if (!weft_driver_encode_map(&instance->resident->driver, &slot, out_error))
+        return false;
+    memcpy(&argument[patch.word], &slot, sizeof slot);
+    return true;
+}
+
+static bool prepare_call(const WeftInstance *instance, size_t index, KernelCall *out_call,
+                         WeftError *out_error) {
     const Resident *resident = instance->resident;
     const BundleLaunch *launch = &resident->kernels.launches[index];
     memcpy(out_call->argument, resident->kernels.arguments + launch->argument.first,
            launch->argument.count);
     const BundlePatch *patches = resident->kernels.patches + launch->patches.first;
     for (uint32_t i = 0; i < launch->patches.count; i++)
-        out_call->argument[patches[i].word] += patches[i].region == PATCH_SIGNALS
-                                                   ? instance->launch.signals
-                                                   : instance->launch.regions[patches[i].region];
+        if (!apply_patch(instance, patches[i], out_call->argument, out_error))
+            return false;
     out_call->parameter = out_call->argument;
     out_call->node = (CUDA_KERNEL_NODE_PARAMS_v1){resident->functions[index],
                                                   launch->blocks,
@@ -33,6 +49,7 @@ static void prepare_call(const WeftInstance *instance, size_t index, KernelCall 
                                                   1,
                                                   launch->shared_bytes,
                                                   .kernelParams = &out_call->parameter};
+    return true;
 }
 
 static bool is_among(const BundleLaunch *launch, uint64_t models, int phase) {
@@ -61,10 +78,10 @@ static bool add_launch(const WeftInstance *instance, const Growth *growth, size_
     // Only a kernel that directly follows one other may start early.
     bool is_early = instance->starts_early && count == 1;
     KernelCall call;
-    prepare_call(instance, index, &call);
     const CUgraphEdgeData early = {.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC,
                                    .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
-    return CALL(resident, "adding a kernel to a graph",
+    return prepare_call(instance, index, &call, out_error) &&
+           CALL(resident, "adding a kernel to a graph",
                 cuGraphAddKernelNode(node, growth->graph, count ? awaited : growth->roots,
                                      count ? count - is_early : growth->root_count, &call.node)) &&
            (!is_early || CALL(resident, "letting a kernel start early",
@@ -219,7 +236,7 @@ void weft_graphs_note_move(WeftInstance *instance, size_t tensor) {
 static bool uses_moved_tensor(const WeftInstance *instance, const BundleLaunch *launch) {
     const BundlePatch *patches = instance->resident->kernels.patches + launch->patches.first;
     for (uint32_t i = 0; i < launch->patches.count; i++)
-        if (patches[i].region != PATCH_SIGNALS && instance->graphs->has_moved[patches[i].region])
+        if (patches[i].region < MAX_REGIONS && instance->graphs->has_moved[patches[i].region])
             return true;
     return false;
 }
@@ -233,8 +250,8 @@ static bool launch_graph(const WeftInstance *instance, KernelGraph *graph, CUstr
         if (!is_among(launch, graph->stale, graph->phase) || !uses_moved_tensor(instance, launch))
             continue;
         KernelCall call;
-        prepare_call(instance, i, &call);
-        if (!CALL(resident, "giving a kernel its new addresses",
+        if (!prepare_call(instance, i, &call, out_error) ||
+            !CALL(resident, "giving a kernel its new addresses",
                   cuGraphExecKernelNodeSetParams(graph->executable, graph->nodes[i], &call.node)))
             return false;
     }

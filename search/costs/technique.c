@@ -24,7 +24,7 @@ uint64_t technique_bit(const char *name) {
 }
 
 uint64_t wgmma_techniques(void) {
-    return technique_bit("wgmma") | technique_bit("wgmma_patch");
+    return technique_bit("wgmma") | technique_bit("wgmma_patch") | technique_bit("wgmma_bulk");
 }
 
 uint64_t techniques_of_every_plan(void) {

@@ -14,7 +14,7 @@ ARROWS = {
     "runtime": ["support/core/printable.h"],
     "emulator": ["gpus"],
     "ir": ["support"],
-    "tiles": ["ir", "gpus", "runtime/launch.h"],
+    "tiles": ["ir", "gpus", "runtime/launch.h", "runtime/tensor_map.h"],
     "search": ["tiles"],
     "codegen": ["tiles", "runtime/format.h", "runtime/weft.h"],
     "power": ["search", "runtime"],

@@ -86,4 +86,6 @@ def test_large_layers_get_them_and_ptxas_has_no_complaint(tmp_path, require, pla
     ptx = re.sub(r"\.version \S+", ".version 8.8", (tmp_path / "out/kernel.ptx").read_text())
     command = ["ptxas", "-arch=sm_90a", "-v", "-o", tmp_path / "cubin", "-"]
     log = subprocess.run(command, input=ptx, text=True, capture_output=True, check=True).stderr
-    assert "serialized" not in log and not re.search(r"[1-9]\d* bytes spill", log), log
+    assert ("wgmma_bulk" in (tmp_path / "out/schedule.txt").read_text()) == (plan == "separate")
+    assert "serialized" not in log and "ignored" not in log, log
+    assert not re.search(r"[1-9]\d* bytes spill", log), log

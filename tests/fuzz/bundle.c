@@ -9,7 +9,8 @@ static void touch(const WeftBundle *bundle, BundleSection section) {
 }
 
 static void follow_launches(const WeftBundle *bundle, BundleKernels kernels, Text *text) {
-    static uint64_t regions[MAX_REGIONS], argument[BUNDLE_MAX_ARGUMENT_BYTES / sizeof(uint64_t)];
+    static uint64_t regions[PATCH_TENSOR_MAP + 1],
+        argument[BUNDLE_MAX_ARGUMENT_BYTES / sizeof(uint64_t)];
     for (size_t i = 0; i < kernels.count; i++) {
         const BundleLaunch *launch = &kernels.launches[i];
         text_printf(text, "%s%s", bundle->strings + launch->kernel_name,

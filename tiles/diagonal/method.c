@@ -13,7 +13,7 @@ static void offer(TilingList *out, Tile tile) {
         product_registers(&tile, tile.rows / tile.warps_m / FRAGMENT) > out->limits.registers)
         return;
     tile.is_padded = wants_padding(out);
-    offer_rounds(out, tile);
+    offer_rounds(out, tile, offer_tile);
 }
 
 static void candidates(const Problem *problem, TilingList *out) {

@@ -16,7 +16,7 @@ static int registers(const Tile *tile) {
 
 static void offer(TilingList *out, Tile tile) {
     if (holds_vectors(&tile) && registers(&tile) <= out->limits.registers)
-        offer_rounds(out, tile);
+        offer_rounds(out, tile, offer_tile);
 }
 
 static void candidates(const Problem *problem, TilingList *out) {

@@ -15,11 +15,13 @@ from models.noise import draw_weights
 SMALL = "small"
 WGMMA = "wgmma"  # a model, and its bundle, in which each of Hopper's methods has a layer
 WGMMA_SCHEDULE = """weft-schedule 5
-kernel warps 8 blocks_per_sm 1
-step 0 map 144x3x1 tile 16x8 splits 1 strips 1
-step 1 matmul 144x128x72 wgmma tile 128x128 warps 8x1x1 stages 4 splits 1 strips 1
-step 2 matmul 144x64x1152 wgmma_patch tile 128x64 warps 8x1x1 stages 4 splits 1 strips 1
-"""
+separate sequential early 1
+step 0 map 144x3x1 tile 16x8 splits 1 {kernel}
+step 1 matmul 144x128x72 wgmma tile 128x128 {layout} stages 4 splits 1 {kernel}
+step 2 matmul 144x128x1152 wgmma_patch tile 128x64 {layout} stages 4 splits 1 {kernel}
+step 3 matmul 144x128x1152 wgmma_bulk tile 256x64 {layout} stages 4 rounds 2 splits 1 {kernel}
+step 4 matmul 144x64x128 wgmma_bulk tile 128x64 {layout} stages 4 splits 1 {kernel}
+""".format(layout="warps 8x1x1", kernel="kernel warps 8 blocks_per_sm 1")
 # The first steps are theirs, and their fused kernels get bundles of their own.
 FIRST = ("resnets-3", "mobile")
 FUSED, SEPARATE = "-fused", "-separate"  # after a name: the same models with that plan
@@ -83,7 +85,7 @@ class Workshop:
 
     def _compile(self, bundle: str, step: Step) -> None:
         name = bundle.removesuffix(FUSED).removesuffix(SEPARATE)
-        is_fused = bundle in (SMALL, WGMMA) or bundle.endswith(FUSED)
+        is_fused = bundle == SMALL or bundle.endswith(FUSED)
         plan = "fused" if is_fused else "separate" if bundle.endswith(SEPARATE) else "auto"
         folder, packed = self.folder(bundle), self._kit / "schedules" / self._gpu / name
         words = ["weft", "compile", *(f"{m}={self._draw(m)}" for m in self._bundles[name])]

@@ -8,7 +8,7 @@
 #include <string.h>
 
 typedef CUresult AnyCall(uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t,
-                         uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t);
+                         uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t);
 
 static int calls, doomed_call, held, allocations;
 static const char *doomed_name, *missing_call = "";
@@ -38,7 +38,8 @@ static CUresult intercept(const char *name, AnyCall *real, const uintptr_t *a) {
     doomed_name = is_doomed ? name : doomed_name;
     if (is_doomed && !releases(name))
         return doom;
-    CUresult result = real(a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9], a[10]);
+    CUresult result =
+        real(a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9], a[10], a[11]);
     allocations += acquires(name) && strcmp(name, "cuCtxPushCurrent_v2");
     held += result == CUDA_SUCCESS ? acquires(name) - releases(name) : 0;
     return is_doomed ? doom : result;
@@ -48,10 +49,10 @@ static CUresult intercept(const char *name, AnyCall *real, const uintptr_t *a) {
     static AnyCall *real_##name;                                                                   \
     static CUresult shim_##name(uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uintptr_t e,   \
                                 uintptr_t f, uintptr_t g, uintptr_t h, uintptr_t i, uintptr_t j,   \
-                                uintptr_t k) {                                                     \
-        return intercept(#name, real_##name, (uintptr_t[]){a, b, c, d, e, f, g, h, i, j, k});      \
+                                uintptr_t k, uintptr_t l) {                                        \
+        return intercept(#name, real_##name, (uintptr_t[]){a, b, c, d, e, f, g, h, i, j, k, l});   \
     }
-#define ALL_CALLS(X) DRIVER_CALLS(X) GRAPH_CALLS(X) EARLY_START_CALLS(X)
+#define ALL_CALLS(X) DRIVER_CALLS(X) GRAPH_CALLS(X) HOPPER_CALLS(X)
 ALL_CALLS(SHIM)
 
 void *__real_dlsym(void *library, const char *name);

@@ -3,11 +3,14 @@
 #pragma once
 
 #include "ir/program/kinds.h"
+#include "runtime/tensor_map.h"
 
 #ifdef __CUDACC__
 #define ALIGNED_16 __align__(16)
+#define ALIGNED_64_ON_DEVICE __align__(64)
 #else
 #define ALIGNED_16 __attribute__((aligned(16)))
+#define ALIGNED_64_ON_DEVICE
 #endif
 
 // n / d is (mulhi(n, multiplier) + n) >> shift, for n below 2^31.
@@ -44,10 +47,11 @@ typedef struct {
 // How a product or a depthwise step numbers its pixels: see tiles/parts/products/patch.h.
 typedef struct {
     int is_pointwise;
-    int patch_row, patch_image;   // the pixel numbers that each takes up
-    int scales_at;                // in the workspace: the tile's biases, and then its scales
-    int runs_per_row;             // of a depthwise step's image
-    int patch_bytes, patch_count; // where a task takes several patches in turn
+    int patch_row, patch_image;    // the pixel numbers that each takes up
+    int scales_at;                 // in the workspace: the tile's biases, and then its scales
+    int runs_per_row;              // of a depthwise step's image
+    int patch_bytes, patch_count;  // where a task takes several patches in turn
+    int channel_tiles, box_pixels; // of a split, and of each bulk copy of a patch
     Divisor by_patch_row, by_patch_image, by_runs_per_row;
 } DevicePixels;
 
@@ -122,7 +126,7 @@ typedef struct ALIGNED_16 DeviceStep {
     Divisor by_tile_vectors;
     int splits, split_depth, depth;
     int staged_planes, staged_pitch; // of the sums that a task leaves in shared memory, in floats
-    int stages;                      // of each warp's ring of weights
+    int stages;                      // of a ring of weights
     int patch_chunks;                // of 16 bytes in each pixel of a patch
     Divisor by_patch_chunks;
 
@@ -184,13 +188,25 @@ typedef struct ALIGNED_16 {
     int phase, phase_region; // see Launch; the region is 0 for a model that runs whole
 } DeviceGuard;
 
-// The argument of a kernel that runs one step. Each block works out its task from its number.
 typedef struct {
+    int tiles_per_strip, strips_per_batch, rows_per_batch;
+    Divisor by_splits, by_tiles_per_strip, by_strips_per_batch;
+} DeviceGrid;
+
+// For a method that loads with bulk copies.
+typedef struct TensorMaps {
+    TensorMapSlot input, weights;
+} TensorMaps;
+
+// The argument of a kernel that runs one step. Each block works out its task from its number.
+typedef struct ALIGNED_64_ON_DEVICE {
+    TensorMaps maps;
     DeviceStep step;
     unsigned long long arrival_counters;
-    unsigned long long task_times;      // by block, in a profiling build
-    unsigned long long signals, unused; // 0 where nobody looks at the faults
-    int tiles_per_strip, strips_per_batch, rows_per_batch, step_number;
-    Divisor by_splits, by_tiles_per_strip, by_strips_per_batch;
+    unsigned long long task_times; // by block, in a profiling build
+    unsigned long long signals;    // 0 where nobody looks at the faults
+    unsigned long long unused[3];  // make the size a multiple of 64
+    DeviceGrid grid;
+    int step_number;
     DeviceGuard guard;
 } StepLaunch;

@@ -83,8 +83,7 @@ static int64_t most_crossings(int64_t rows, int64_t period) {
     return (period - common_divisor(rows, period) + rows - 1) / period;
 }
 
-// The most in any tile.
-static int64_t patch_pixels(const Step *step, int tile_rows, bool is_padded) {
+int64_t patch_pixels(const Step *step, int tile_rows, bool is_padded) {
     PatchLayout layout = patch_layout(step, is_padded);
     int64_t images = step->extent[BATCH_RANK];
     int64_t image_rows = step->extent[HEIGHT_AXIS] * step->extent[WIDTH_AXIS];

@@ -9,6 +9,22 @@
 
 #include "tiles/parts/products/warp_tile.cuh"
 
+// Sets a bit for each row of a window's taps that lies in the padding, and from 16 on for each
+// column. The windows start at `ys` and `xs`.
+template <int COUNT>
+DEVICE void mark_padding(StepWindow window_y, StepWindow window_x, const int *ys, const int *xs,
+                         unsigned (&outside)[COUNT]) {
+#pragma unroll 1
+    for (int tap = 0; tap < max(window_y.taps, window_x.taps); tap++) {
+        UNROLLED (m, COUNT) {
+            if (!is_below(ys[m] + tap * window_y.dilation, window_y.input_extent))
+                outside[m] |= 1 << tap;
+            if (!is_below(xs[m] + tap * window_x.dilation, window_x.input_extent))
+                outside[m] |= 1 << 16 << tap;
+        }
+    }
+}
+
 template <class Warp> struct Patch {
     // A tap, as an offset from a window's corner and as a bit for its row and one for its column.
     struct Tap {
@@ -111,20 +127,7 @@ template <class Warp> struct Patch {
             xs[m] = corner.left;
         }
         if (window_y.taps * window_x.taps > 1)
-            mark_padding(window_y, window_x, ys, xs);
-    }
-
-    DEVICE void mark_padding(StepWindow window_y, StepWindow window_x, int *ys, int *xs) {
-#pragma unroll 1
-        for (int tap = 0; tap < max(window_y.taps, window_x.taps); tap++) {
-#pragma unroll
-            for (int m = 0; m < Warp::FRAGMENTS_M; m++) {
-                if (!is_below(ys[m] + tap * window_y.dilation, window_y.input_extent))
-                    outside[m] |= 1 << tap;
-                if (!is_below(xs[m] + tap * window_x.dilation, window_x.input_extent))
-                    outside[m] |= 1 << 16 << tap;
-            }
-        }
+            mark_padding(window_y, window_x, ys, xs, outside);
     }
 
     // `pixel` counts from the patch's first.

@@ -14,6 +14,7 @@ bool has_patches(const Problem *problem);
 // Whether gaps after the rows would keep the lanes of an ldmatrix off each other's banks.
 bool wants_padding(const TilingList *out);
 
+int64_t patch_pixels(const Step *step, int tile_rows, bool is_padded); // the most in any tile
 int64_t patch_bytes(const Step *step, const Tile *tile, int channels);
 void describe_patch(const Problem *problem, const Tiling *tiling, int channels, DeviceStep *device);
 

@@ -11,11 +11,11 @@ void for_each_layout(TilingList *out, void (*offer)(TilingList *, Tile)) {
                     offer(out, (Tile){rows, columns, m, n, .warps_k = warps / (m * n)});
 }
 
-void offer_rounds(TilingList *out, Tile tile) {
+void offer_rounds(TilingList *out, Tile tile, void (*offer)(TilingList *, Tile)) {
     enum { MOST_TRIED_ROUNDS = 32 };
     const TileLimits *limits = &out->limits;
     int offered = out->tilings.count;
-    offer_tile(out, tile);
+    offer(out, tile);
     if (offered == out->tilings.count || limits->lacks_rounds || !holds_vectors(&tile) ||
         !has_fast_product(out->problem))
         return;
@@ -28,7 +28,7 @@ void offer_rounds(TilingList *out, Tile tile) {
         Tile longer = tile;
         longer.rows *= longer.rounds = rounds;
         if (is_power_of_two(rounds) || rounds == by_sm || rounds == by_block)
-            offer_tile(out, longer);
+            offer(out, longer);
     }
 }
 

@@ -19,7 +19,7 @@ void for_each_layout(TilingList *out, void (*offer)(TilingList *, Tile));
 
 // Offers a tile that may take rounds: with powers of two of them, and with as many as make one task
 // for each SM and for each block.
-void offer_rounds(TilingList *out, Tile tile);
+void offer_rounds(TilingList *out, Tile tile, void (*offer)(TilingList *, Tile));
 
 // Both are NULL for a valid tile. The first leaves the rows to the method.
 const char *layout_fault(const Tile *tile, int depth_at_a_time, KernelShape shape);

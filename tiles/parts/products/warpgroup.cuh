@@ -117,6 +117,15 @@ template <int STILL_PENDING> DEVICE void wait_for_products() {
     asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(STILL_PENDING) : "memory");
 }
 
+// Both are by a whole warpgroup, and the second waits until the block has so many to spare.
+template <int LEFT> DEVICE void give_up_registers() {
+    asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(LEFT));
+}
+
+template <int IN_ALL> DEVICE void take_registers() {
+    asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(IN_ALL));
+}
+
 #else
 
 template <class Warp>
@@ -140,5 +149,7 @@ DEVICE void fence_for_products() {}
 DEVICE void open_products() {}
 DEVICE void commit_products() {}
 template <int STILL_PENDING> DEVICE void wait_for_products() {}
+template <int LEFT> DEVICE void give_up_registers() {}
+template <int IN_ALL> DEVICE void take_registers() {}
 
 #endif
