@@ -25,22 +25,46 @@ static TaskSpans expected_spans(const Machine *machine, const Schedule *schedule
     return trace.spans;
 }
 
+typedef struct {
+    double sum_us, longest_us;
+} Durations;
+
+static void add_duration(double duration_us, Durations *durations) {
+    durations->sum_us += duration_us;
+    durations->longest_us = fmax(durations->longest_us, duration_us);
+}
+
+// A kernel that starts after the one before has ended never waits, so a slow set-up counts too.
+static double seen_us(const Schedule *schedule, const TaskSpan *seen, const TaskSpan *expected) {
+    double running_us = seen->end_us - seen->ready_us;
+    if (!is_separate(schedule) || schedule->starts_early)
+        return running_us;
+    return fmax(seen->end_us - seen->taken_us - (expected->ready_us - expected->taken_us),
+                running_us / 2);
+}
+
+// Every wave of tasks but the last lasts as long as the mean one, and the last as the slowest.
+static double step_duration_us(Durations durations, const Candidate *choice) {
+    double waves = ceil((double)choice->grid.tasks / choice->resident_blocks);
+    return (waves - 1) * durations.sum_us / choice->grid.tasks + durations.longest_us;
+}
+
 // The device's time for a step's tasks, less the slowing by neighbours that the simulator expects.
 static Records records_of(const Machine *machine, const Schedule *schedule, Timeline timeline,
                           Arena *scratch, Arena *arena) {
     const Program *program = machine->program;
     const Candidate **choices = schedule_choices(machine, schedule, scratch);
     TaskSpans spans = expected_spans(machine, schedule, choices, scratch);
-    double *seen_us = NEW(scratch, double, program->steps.count),
-           *expected_us = NEW(scratch, double, program->steps.count);
+    Durations *seen = NEW(scratch, Durations, program->steps.count),
+              *expected = NEW(scratch, Durations, program->steps.count);
     for (int ticket = 0; ticket < schedule->order.count; ticket++) {
-        const TaskSpan *seen = &timeline.spans[ticket], *expected = &spans.items[ticket];
-        seen_us[expected->step] += seen->end_us - seen->ready_us;
-        expected_us[expected->step] += expected->end_us - expected->ready_us;
+        const TaskSpan *span = &spans.items[ticket];
+        add_duration(seen_us(schedule, &timeline.spans[ticket], span), &seen[span->step]);
+        add_duration(span->end_us - span->ready_us, &expected[span->step]);
     }
     Records records = {0};
     for (int i = 0; i < program->steps.count; i++) {
-        if (seen_us[i] <= 0) // it has no tasks, or a coarse clock has not ticked
+        if (seen[i].sum_us <= 0) // it has no tasks, or a coarse clock has not ticked
             continue;
         Problem problem = tiled_problem(program, i, &schedule->tilings[i]);
         Candidate analytic = candidate_of(machine, &problem, &schedule->tilings[i],
@@ -49,8 +73,9 @@ static Records records_of(const Machine *machine, const Schedule *schedule, Time
              (Record){task_key(&problem, &analytic, arena),
                       method_code_version(analytic.tiling.method, arena),
                       task_features(machine, &problem, &analytic),
-                      task_latency_us(&choices[i]->cost) * seen_us[i] / expected_us[i], 1,
-                      timeline.is_measured});
+                      task_latency_us(&choices[i]->cost) * step_duration_us(seen[i], choices[i]) /
+                          step_duration_us(expected[i], choices[i]),
+                      1, timeline.is_measured});
     }
     return records;
 }

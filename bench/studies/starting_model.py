@@ -9,19 +9,18 @@ from bench.suite.bundles import ROOT, Bundle
 BUNDLES = [
     Bundle("deep", ("resnet50",)),
     Bundle("light", ("resnet18", "mobilenet_v2", "squeezenet")),
-    Bundle("batched", ("resnet18",), batch=4),
-    Bundle("varied", ("minilm", "ssdlite")),
-    Bundle("wide", ("resnet18",), batch=8),
-    Bundle("heavy", ("resnet50",), batch=8),
+    Bundle("varied", ("minilm", "ssdlite", "resnet50")),
     Bundle("pair", ("resnet18", "resnet50")),
+    Bundle("wide", ("resnet18",), batch=8),
+    Bundle("heavy", ("resnet18", "resnet50"), batch=8),
 ]
 
 # Runs of each bundle. The model takes the GPU's rates as features, so one serves them all.
 RUNS = {
-    "h100": {"deep": 6, "light": 4, "batched": 2, "varied": 4, "wide": 4, "heavy": 2},
-    "a100": {"deep": 2, "light": 4, "varied": 2},
-    "l4": {"deep": 2, "light": 4, "batched": 2, "varied": 2, "pair": 3},
-    "orin": {"deep": 2, "light": 4, "varied": 2, "pair": 3},
+    "h100": {"deep": 4, "light": 4, "varied": 4, "pair": 4, "wide": 4, "heavy": 4},
+    "a100": {"light": 4, "varied": 2, "pair": 4},
+    "l4": {"light": 4, "varied": 2, "pair": 4, "wide": 2},
+    "orin": {"deep": 2, "light": 4, "varied": 4, "pair": 4},
     "rtx4090": {"varied": 2},
     "rtx5090": {"light": 2},
     "b200": {"deep": 2},

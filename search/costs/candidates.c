@@ -1,5 +1,6 @@
 #include "search/costs/candidates.h"
 
+#include "search/costs/traffic.h"
 #include "support/numbers.h"
 #include "tiles/parts/variant.h"
 #include "tiles/registry.h"
@@ -50,9 +51,9 @@ static void weigh(const Machine *machine, const Step *step, Candidate *candidate
     double blocks_us =
         tasks * (lead_us + latency_us + 0.5 * machine->signal_us) / candidate->resident_blocks;
     double sm_us = tasks * (cost->sm_us + cost->early_sm_us) / sms,
-           l2_us = tasks * (cost->l2_us + cost->early_l2_us);
+           traffic_us = tasks * fmax(cost->l2_us + cost->early_l2_us, cost->dram_us);
     candidate->busy_us =
-        0.6 * fmax(blocks_us, fmax(sm_us, l2_us)) + 0.2 * (blocks_us + sm_us + l2_us);
+        0.6 * fmax(blocks_us, fmax(sm_us, traffic_us)) + 0.2 * (blocks_us + sm_us + traffic_us);
 }
 
 Candidate candidate_of(const Machine *machine, const Problem *problem, const Tiling *tiling,

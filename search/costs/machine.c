@@ -1,13 +1,11 @@
 #include "search/costs/machine.h"
 
+#include "search/costs/traffic.h"
 #include "support/numbers.h"
 
 #include <math.h>
 
 enum { MOST_REGISTERS = 255, BLOCK_START_CYCLES = 300, FETCH_CYCLES = 150 };
-
-// How much later than the task simulator's a kernel's last block ends, fitted to the virtual GPU.
-enum { STRAGGLING_CYCLES = 550 };
 
 // The share of L2 that one kind of data can count on; the rest streams through.
 static const double L2_SHARE = 0.6;
@@ -36,12 +34,16 @@ Machine machine_of(const Program *program, const Gpu *gpu, int most_sms, uint64_
                        without,
                        .weights_stay_in_l2 = fits_in_l2(gpu, weight_bytes),
                        .trip_us = trip_us,
-                       .kernel_end_us = trip_us + STRAGGLING_CYCLES * cycle_us,
                        .block_start_us = BLOCK_START_CYCLES * cycle_us};
+    for (int step = 0; step < program->steps.count; step++) {
+        Problem problem = problem_of(program, step);
+        machine.mean_step_bytes += touched_bytes(&problem) / program->steps.count;
+    }
     for (int model = 0; model < program->models.count; model++)
         machine.has_linked_models |= linked_models(program, model).first < model;
     machine.weights_latency_us =
         machine.weights_stay_in_l2 ? trip_us : gpu->dram_latency_cycles * cycle_us;
+    machine.cold_code_us = machine.weights_stay_in_l2 ? 0 : 1.5 * machine.weights_latency_us;
     // The stores land and the fence returns; then the counter is raised, and a poll sees it.
     machine.fetch_us = 2 * trip_us + (FENCE_CYCLES + FETCH_CYCLES) * cycle_us;
     machine.signal_us = fmax(gpu->counter_step_us, machine.fetch_us + 2.2 * trip_us);

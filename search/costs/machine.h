@@ -25,12 +25,14 @@ struct Machine {
 
     bool has_linked_models;  // see linked_models()
     bool weights_stay_in_l2; // from one launch to the next
+    double mean_step_bytes;  // see touched_bytes()
     double weights_latency_us;
-    double trip_us;   // to the further half of L2 and back
-    double fetch_us;  // from a task's last store until its block has the next
+    double cold_code_us; // for a kernel's first launch in a run, where weights push code out of L2
+    double trip_us;      // to the further half of L2 and back
+    double fetch_us;     // from a task's last store until its block has the next
     double signal_us; // from a task's last store until all that wait for it have seen it, roughly
-    double kernel_end_us;  // from its last store until the GPU knows that it has ended
-    double launch_us;      // from a kernel's end, or its signal to start early, to the next's start
+    double launch_us; // from a kernel's stores landing, or its signal to start early, to the next's
+                      // start
     double block_start_us; // from there to a block's first instruction
 };
 

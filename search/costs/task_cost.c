@@ -1,5 +1,6 @@
 #include "search/costs/task_cost.h"
 
+#include "search/costs/traffic.h"
 #include "support/numbers.h"
 #include "tiles/parts/variant.h"
 
@@ -19,26 +20,6 @@ static void count_merge(Work *work) {
                   (work->merges_at_once ? 1 : ceil(passes(work) / 2) * ceil(splits / 4.0)) *
                       (trip_cycles(gpu) + 100) +
                   splits * bytes / gpu->l2_bytes_per_sm_cycle / 2;
-}
-
-double present_share(const Problem *problem) {
-    const Repetition *repetition = &problem->program->models.items[problem->step->model].repetition;
-    return is_present(&problem->step->count) ? (double)usual_items(repetition) / repetition->items
-                                             : 1;
-}
-
-// Activations reach DRAM only where a step's input and output together overflow L2.
-static double activation_dram_bytes(const Work *work) {
-    const Program *program = work->problem->program;
-    const Step *step = work->step;
-    double bytes =
-        (double)(buffer_bytes(buffer_of(program, &problem_first_step(work->problem)->input)) +
-                 buffer_bytes(buffer_of(program, &step->output)));
-    double own_output = (double)(step_rows(step) * step_stored_columns(step)) *
-                        storage_bytes(buffer_of(program, &step->output)->storage);
-    return fits_in_l2(work->gpu, bytes * present_share(work->problem))
-               ? 0
-               : bytes * own_output / (double)buffer_bytes(buffer_of(program, &step->output));
 }
 
 TaskCost task_cost(const Machine *machine, const Problem *problem, const Tiling *tiling,
@@ -81,7 +62,8 @@ TaskCost task_cost(const Machine *machine, const Problem *problem, const Tiling 
         .l2_us = late_bytes * 1e-3 / gpu->l2_gb_per_s,
         .early_sm_us = fmax(0.3 * work.setup, work.early_bytes / SHARED_BYTES_PER_CYCLE) * cycle_us,
         .early_l2_us = work.early_bytes * 1e-3 / gpu->l2_gb_per_s,
-        .dram_us = (activation_dram_bytes(&work) + streamed_bytes) * dram_us_per_byte / grid.tasks,
+        .dram_us = (activation_dram_bytes(machine, problem) + streamed_bytes) * dram_us_per_byte /
+                   grid.tasks,
         .weights_us = (weight_bytes - streamed_bytes + flag_bytes) * dram_us_per_byte / readers,
         .code_bytes = work.code_bytes,
     };

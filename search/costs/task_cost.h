@@ -25,6 +25,3 @@ TaskCost task_cost(const Machine *machine, const Problem *problem, const Tiling 
 
 // For a task that takes `factor` times as long as the model says.
 void task_cost_scale(TaskCost *cost, double factor);
-
-// Of a step's rows, with the usual count of items.
-double present_share(const Problem *problem);

@@ -31,7 +31,7 @@ Features task_features(const Machine *machine, const Problem *problem, const Can
         latency_us, cost->head_us / latency_us, cost->tail_us / latency_us,
         cost->sm_us / latency_us, cost->l2_us * machine->sm_count / latency_us,
         cost->early_l2_us * machine->sm_count / latency_us,
-        cost->weights_us * machine->sm_count / latency_us,
+        (cost->weights_us + cost->dram_us) * machine->sm_count / latency_us,
         // The task.
         (step->kind == STEP_FRAME ? STEP_RESAMPLE : step->kind) +
             LEARNED_KINDS *

@@ -5,9 +5,9 @@ static double link_us(const SearchSpace *space) {
     const Machine *machine = space->machine;
     if (space->setting == IN_FUSED_KERNEL)
         return machine->signal_us;
-    return machine->kernel_end_us + (machine->gpu->architecture >= 90
-                                         ? machine->gpu->dependent_launch_us
-                                         : machine->launch_us + machine->block_start_us);
+    return machine->gpu->architecture >= 90
+               ? machine->gpu->dependent_launch_us
+               : machine->trip_us + machine->launch_us + machine->block_start_us;
 }
 
 static void form(int last, const Candidate *group, Solution *solution) {

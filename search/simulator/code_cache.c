@@ -43,3 +43,15 @@ float code_caches_run(CodeCaches *caches, int sm, int step, float code_bytes) {
     *then = *now += share * code_bytes;
     return share * code_bytes;
 }
+
+bool is_first_launch(LaunchedKernels *launched, const Candidate *candidate, Arena *arena) {
+    const Tiling *tiling = &candidate->tiling;
+    int traits = candidate->shape.warps << 8 | candidate->shape.blocks_per_sm << 2 |
+                 (tiling->splits > 1) << 1 | tiling->is_flagged;
+    uint64_t kernel = candidate->variant ^ (uint64_t)traits;
+    FOR_EACH (uint64_t, known, *launched)
+        if (*known == kernel)
+            return false;
+    PUSH(arena, launched, kernel);
+    return true;
+}

@@ -17,3 +17,9 @@ CodeCaches code_caches_new(const Machine *machine, const Candidate *const *choic
 
 // Returns the bytes that a task of the step must fetch.
 float code_caches_run(CodeCaches *caches, int sm, int step, float code_bytes);
+
+// The distinct kernels that a plan of separate ones has launched so far.
+typedef ARRAY(uint64_t) LaunchedKernels;
+
+// Notes the candidate's kernel among them.
+bool is_first_launch(LaunchedKernels *launched, const Candidate *candidate, Arena *arena);

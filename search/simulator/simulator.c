@@ -22,6 +22,7 @@ typedef struct {
     int taken, started, finished; // tasks
     int first_follower, follower_count;
     int first_waiter;
+    bool has_cold_code; // as a kernel of its own
 } Progress;
 
 typedef enum { VACANT, SETTING_UP, WAITING, RUNNING, QUEUED } Phase;
@@ -52,6 +53,7 @@ typedef struct {
     int sms_using[SM_ROOM + 1]; // by the room used
     double dram_free_us, *weights_ready_us;
     CodeCaches code; // of a fused kernel; a launch fetches a small kernel ahead
+    LaunchedKernels kernels;
     Timing timing;
 } Simulation;
 
@@ -120,6 +122,8 @@ static void take(Simulation *simulation, int block, int unit, Task task, double 
         own->code_us = code_caches_run(&simulation->code, block / MOST_BLOCKS_PER_SM, task.step,
                                        (float)cost->code_bytes) *
                        (float)(simulation->machine->trip_us / CODE_BYTES_PER_TRIP);
+    bool is_cold = simulation->progress[unit].has_cold_code &&
+                   simulation->progress[unit].taken < candidate->resident_blocks;
     simulation->progress[unit].taken++;
     if (simulation->trace) {
         own->span = simulation->trace->spans.count;
@@ -129,7 +133,8 @@ static void take(Simulation *simulation, int block, int unit, Task task, double 
                         .taken_us = (float)(simulation->chip.now_us + lead_us)});
     }
     double duration_us = (lead_us + cost->setup_us) * (1 + 0.3 * l2_load(simulation)) +
-                         EARLY_CODE_SHARE * own->code_us;
+                         EARLY_CODE_SHARE * own->code_us +
+                         is_cold * simulation->machine->cold_code_us;
     chip_start(&simulation->chip, block,
                (Activity){duration_us, cost->early_sm_us / duration_us,
                           cost->early_l2_us / duration_us, false});
@@ -244,11 +249,20 @@ static double straggling(const Simulation *simulation, const Block *own) {
     return 1 + spread * (own->run_luck * own->run_luck - 1.0 / 3);
 }
 
+// A step's true time over the cost model's. Profiles of bundles show about this spread.
+static double step_error(const Simulation *simulation, const Block *own) {
+    const Plan *plan = simulation->plan;
+    Random random = {(uint64_t)plan->error_seed << 32 |
+                     (uint64_t)plan->units.items[own->unit].step};
+    return plan->error_seed ? 0.6 + 0.8 * random_unit(&random) : 1;
+}
+
 static void run(Simulation *simulation, int block) {
     Block *own = &simulation->blocks[block];
     const TaskCost *cost = own->cost;
-    double duration_us = task_latency_us(cost) * straggling(simulation, own) +
-                         (1 - EARLY_CODE_SHARE) * own->code_us,
+    double duration_us =
+               task_latency_us(cost) * straggling(simulation, own) * step_error(simulation, own) +
+               (1 - EARLY_CODE_SHARE) * own->code_us,
            now_us = simulation->chip.now_us;
     own->phase = RUNNING;
     if (cost->dram_us > 0)
@@ -318,11 +332,10 @@ static void finish_unit(Simulation *simulation, int unit) {
         if (simulation->plan->setting == IN_FUSED_KERNEL)
             follower->ready_us = now_us + machine->fetch_us + 0.6 * machine->trip_us;
         else if (starts_early(simulation, index))
-            follower->ready_us =
-                now_us + machine->kernel_end_us + machine->gpu->dependent_launch_us;
+            follower->ready_us = now_us + machine->gpu->dependent_launch_us;
         else
             heap_push(simulation->arena, &simulation->soon,
-                      (HeapEntry){now_us + machine->kernel_end_us + machine->launch_us, index});
+                      (HeapEntry){now_us + machine->trip_us + machine->launch_us, index});
         for (int block = follower->first_waiter; block != NONE;
              block = simulation->blocks[block].next_waiter)
             idle(simulation, block, WAITING, seen_ready_us(simulation, block));
@@ -366,6 +379,10 @@ static bool simulate_next_event(Simulation *simulation) {
         simulation->soon.items[0].key <= end_us) {
         chip_advance(&simulation->chip, simulation->soon.items[0].key);
         int unit = heap_pop(&simulation->soon).value;
+        simulation->progress[unit].has_cold_code =
+            simulation->machine->cold_code_us > 0 &&
+            is_first_launch(&simulation->kernels, candidate_of_unit(simulation, unit),
+                            simulation->arena);
         PUSH(simulation->arena, &simulation->launched, unit);
         place_blocks(simulation);
         return true;
@@ -414,6 +431,23 @@ Timing simulate(const Plan *plan, Trace *trace) {
     return simulate_all(plan, NULL, trace);
 }
 
+static Timing mean_timing(Plan plan, const Schedule *schedule) {
+    enum { PLAYS = 8 };
+    Timing mean = {0};
+    for (plan.error_seed = 1; plan.error_seed <= PLAYS; plan.error_seed++) {
+        Timing timing = simulate_all(&plan, schedule, NULL);
+        mean.total_us += timing.total_us / PLAYS;
+        for (int model = 0; model < plan.machine->program->models.count; model++)
+            mean.model_finishes_us[model] += timing.model_finishes_us[model] / PLAYS;
+    }
+    return mean;
+}
+
+Timing predict_timing(const Plan *plan, Trace *trace) {
+    simulate(plan, trace);
+    return mean_timing(*plan, NULL);
+}
+
 Timing simulate_schedule(const Machine *machine, const Schedule *schedule,
                          const Candidate *const *choices, Trace *trace) {
     Arena scratch = {0};
@@ -424,7 +458,8 @@ Timing simulate_schedule(const Machine *machine, const Schedule *schedule,
         FOR_EACH (int, awaited, tasks->waits)
             PUSH(&scratch, &plan.edges, (Edge){*awaited, band});
     }
-    Timing timing = simulate_all(&plan, schedule, trace);
+    simulate_all(&plan, schedule, trace);
+    Timing timing = mean_timing(plan, schedule);
     arena_free(&scratch);
     return timing;
 }

@@ -28,6 +28,7 @@ typedef struct {
     ARRAY(Unit) units;
     Edges edges;
     bool starts_early; // kernels use programmatic dependent launch
+    int error_seed;    // 0, or else each step's time is off by a random factor
 } Plan;
 
 typedef struct {
@@ -45,6 +46,10 @@ typedef struct {
 // Builds the order as it goes. `trace` may be NULL.
 Timing simulate(const Plan *plan, Trace *trace);
 
-// Plays the order and the waits of a finished schedule. `choices` are those of its tilings.
+// A search finds plans whose steps just happen to mesh, which they will not on a device. So the
+// time of a finished plan is the mean of several plays with errors. The trace has none.
+Timing predict_timing(const Plan *plan, Trace *trace);
+
+// The same for the order and the waits of a finished schedule. `choices` are those of its tilings.
 Timing simulate_schedule(const Machine *machine, const Schedule *schedule,
                          const Candidate *const *choices, Trace *trace);

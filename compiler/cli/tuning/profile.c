@@ -2,6 +2,7 @@
 
 #include "compiler/pipeline.h"
 #include "runtime/instance/instance.h"
+#include "search/costs/machine.h"
 #include "support/terminal/console.h"
 
 #include <math.h>
@@ -106,13 +107,14 @@ static Status load_target(const Program *program, const Target *target, int devi
     return write_zeros(*out_instance, arena);
 }
 
-// A simulated launch takes seconds, and a cold one is within a few percent of a warm one.
+// A simulated launch takes seconds, and a cold one is like a warm one unless L2 keeps the weights.
 static Status profile_target(const Program *program, const Target *target, int device, Arena *arena,
                              Timeline *out_timeline) {
     WeftInstance *instance;
     TaskSpans spans = {0};
     Status status = load_target(program, target, device, arena, &instance);
-    if (!failed(status))
+    bool needs_warming = machine_of(program, target->gpu, 0, 0).weights_stay_in_l2;
+    for (int run = 0; run <= needs_warming && !failed(status); run++)
         status = profile_instance(instance, &target->schedule, arena, &spans);
     if (!failed(status))
         *out_timeline = (Timeline){spans.items, !weft_instance_device(instance)->is_virtual};

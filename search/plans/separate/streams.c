@@ -77,9 +77,9 @@ StepPlan replay_streams(const Machine *machine, const Schedule *schedule, Arena 
     FOR_EACH (StepBarrier, barrier, schedule->barriers)
         PUSH(&scratch, &plan.edges, (Edge){barrier->before, barrier->after});
     Trace trace = {.arena = &scratch};
-    StepPlan result = {*schedule,
-                       simulate(&plan, &trace),
-                       {NEW(arena, TaskSpan, trace.spans.count), trace.spans.count, 0}};
+    Timing timing = predict_timing(&plan, &trace);
+    StepPlan result = {
+        *schedule, timing, {NEW(arena, TaskSpan, trace.spans.count), trace.spans.count, 0}};
     int *next_tickets = NEW(&scratch, int, steps + 1);
     for (int step = 0; step < steps; step++)
         next_tickets[step + 1] = next_tickets[step] + schedule->grids[step].tasks;
