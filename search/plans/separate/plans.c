@@ -36,6 +36,12 @@ static void repeat_plan(PlanKind from, PlanKind to, StepPlan *plans) {
     plans[to].schedule.plan = to;
 }
 
+// Barriers and groups may have gained only by luck, which the prediction takes away.
+static void keep_if_faster(PlanKind kind, StepPlan *plans) {
+    if (plans[kind].timing.total_us > plans[PLAN_MULTI_STREAM].timing.total_us)
+        repeat_plan(PLAN_MULTI_STREAM, kind, plans);
+}
+
 // Leaves the streams' solution in `solution`.
 static Status search_ungrouped(SearchSpace space, Random *random, Arena *arena, Solution *solution,
                                StepPlan *plans) {
@@ -53,7 +59,9 @@ static Status search_ungrouped(SearchSpace space, Random *random, Arena *arena, 
     streams.plan = PLAN_STAGES;
     if (!space.machine->has_linked_models) // whose own edges could close a ring with them
         streams = place_barriers(&streams, &space, solution, EFFORT / 2, random);
-    return finish_streams(&streams, solution, arena, &plans[PLAN_STAGES]);
+    TRY(finish_streams(&streams, solution, arena, &plans[PLAN_STAGES]));
+    keep_if_faster(PLAN_STAGES, plans);
+    return OK;
 }
 
 static bool has_branches(const Machine *machine) {
@@ -87,6 +95,7 @@ static Status search_plans(const Machine *machine, const SearchOptions *options,
     if (space.groups) {
         solution = tune(&streams, space, &solution, 2 * EFFORT, &random);
         TRY(finish_streams(&streams, &solution, arena, &plans[PLAN_GROUPED_STREAMS]));
+        keep_if_faster(PLAN_GROUPED_STREAMS, plans);
     }
 
     streams.plan = PLAN_BRANCHES;
