@@ -129,6 +129,9 @@ class Bundle:
                 r"weft: error: [^\n]*?/([\w-]+)\.(?:onnx|in\d+\.pb): (.*)", result.stderr, re.DOTALL
             )
             assert found, result.stderr[-3000:]
+            # Those before it were accepted. They go last, so that no refusal reads them again.
+            for name in list(self.cases)[: list(self.cases).index(found[1])]:
+                self.cases[name] = self.cases.pop(name)
             if not self.follow_advice(self.cases[found[1]], found[2]):
                 self.verdicts[self.cases.pop(found[1]).name] = f"refused: {found[2].strip()}"
 
