@@ -163,11 +163,13 @@ def test_each_gpu_chooses_for_itself(models, gpus, tmp_path):
     for description in gpus.values():
         env = {"WEFT_VIRTUAL_GPU": description.removeprefix("--gpu=")}
         weft("verify", tmp_path / "out", "--device=virtual", env=env)
+
+
+def test_bench_names_the_gpu_that_it_timed(models, tmp_path):
+    compile_to(tmp_path / "out", models[0], "--gpu=a100", "--gpu=l4")
     options = "--device=virtual", "--rows=emitted", "--json"
-    assert (
-        json.loads(weft("bench", tmp_path / "out", *options, env=env).stdout)["gpu"]
-        == second["gpu"]
-    )
+    said = weft("bench", tmp_path / "out", *options, env={"WEFT_VIRTUAL_GPU": "l4"})
+    assert json.loads(said.stdout)["gpu"] == "l4"
 
 
 def test_goals_keep_the_fused_kernel(models, gpus, separate, tmp_path):
