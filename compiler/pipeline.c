@@ -172,17 +172,19 @@ static Status compile_kernel(const Job *job, Target *target) {
     return codegen_kernel(job->program, &target->schedule, job->gpu, job->arena, &target->kernel);
 }
 
-// A kernel that spills is searched again with smaller tiles, unless its schedule was given.
+// A kernel that spills or serialises wgmma is searched again with smaller tiles, unless its
+// schedule was given.
 static Status compile_fused(const Job *job, SearchOptions search, Target *target,
                             Prediction *prediction) {
     int retries = job->options->schedule_path ? 0 : MOST_RETRIES;
     TRY(compile_kernel(job, target));
     for (int retry = 1; retry <= retries && !kernel_is_sound(&target->kernel); retry++) {
-        if (target->kernel.serialises_wgmma) {
+        if (target->kernel.serialises_wgmma && retry == retries) {
             job->options->progress("ptxas serialises wgmma; searching again without it");
             search.without |= wgmma_techniques();
         } else {
-            job->options->progress("the kernel spills; searching again with smaller tiles");
+            job->options->progress(
+                "the kernel is short of registers; searching again with smaller tiles");
             search.registers_held_back += REGISTERS_PER_RETRY;
         }
         TRY(search_schedule(job->program, job->gpu, search, job->arena, &target->schedule));
