@@ -204,6 +204,8 @@ TEST(a_step_depends_only_on_the_writers_of_the_rows_that_it_reads) {
                              {JOINED, HALF / 2, OUTPUT, HALF}};
     for (int i = 0; i < COUNT_OF(copies); i++) {
         Step step = step_new("copy", STEP_MAP);
+        step.formula.arena = &arena;
+        step.formula.result = formula_input(&step.formula, 0);
         memcpy(step.extent, (int64_t[]){1, 1, 1, 1, ROWS, LANES}, sizeof step.extent);
         step.input = (Access){copies[i][0], copies[i][1], .strides = {[WIDTH_AXIS] = LANES, 1}};
         step.output = (Access){copies[i][2], copies[i][3], .strides = {[WIDTH_AXIS] = LANES, 1}};
