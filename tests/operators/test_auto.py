@@ -134,6 +134,17 @@ def test_a_size_that_would_be_wrong_stops_until_it_is_a_sample(tmp_path):
     check(tmp_path, faint)
 
 
+def test_a_large_input_is_checked_in_parts(tmp_path):
+    x, nodes = noise(1, 4, 256, 256), [node("Conv", "x w", strides=[8, 8])]
+    build(small(nodes, {"x": x}, {"w": noise(16, 4, 3, 3)}), tmp_path)
+    assert kinds(tmp_path).count("reduce") == 2
+    faint = x * np.float32(1e-8)
+    np.save(tmp_path / "x.npy", faint)
+    assert "is below" in refusal("run", tmp_path / "out", f"--input=m={tmp_path}/x.npy")
+    faint[0, -1, -8, -8] = 1
+    check(tmp_path, faint)
+
+
 def test_an_upper_limit_takes_no_step_where_the_input_is_converted(tmp_path):
     """Steep gates are decided by rounding once their inputs are large."""
     nodes = [node("Conv", "x w b", "a", strides=[2, 2], **SAME), node("Tanh", "a")]

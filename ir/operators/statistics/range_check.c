@@ -2,6 +2,7 @@
 // `high`. It does so by overflowing an fp16 result.
 #include "ir/graph/formula/spelling.h"
 #include "ir/operators/family.h"
+#include "support/numbers.h"
 
 #include <float.h>
 #include <math.h>
@@ -38,6 +39,23 @@ static void lower_upper_limit(Lowering *lowering, View input, float high) {
     add_map(lowering, result, input);
 }
 
+// One sum is shared by a few dozen tasks at most, so a large input is first graded in parts.
+static View terms_of(Lowering *lowering, View input, Reducing *sum) {
+    enum { MANY_ELEMENTS = 1 << 18, MOST_PARTS = 2048 };
+    int64_t count = shape_elements(&input.shape), parts = common_divisor(count, MOST_PARTS);
+    if (count < MANY_ELEMENTS || parts == 1)
+        return lower_reshaped(lowering, input, &(Shape){1, {count}});
+    input = lower_reshaped(lowering, input, &(Shape){2, {parts, count / parts}});
+    Result result = result_new(lowering);
+    View sums =
+        result_to_temporary(lowering, &result, &(Shape){2, {parts, 1}}, NO_AXIS, STORAGE_F32);
+    Reducing in_parts = *sum;
+    in_parts.axes = axes_range(1, 2);
+    add_reduce(lowering, result, input, &in_parts);
+    *sum = (Reducing){COMBINE_SUM, axes_range(0, 1), .scale = 1};
+    return lower_reshaped(lowering, sums, &(Shape){1, {parts}});
+}
+
 static Status lower_check(Lowering *lowering, const Call *call) {
     if (node_float(call->node, "low", 0) == 0) {
         for (int i = 0; i < call->node->inputs.count; i++)
@@ -48,7 +66,10 @@ static Status lower_check(Lowering *lowering, const Call *call) {
     View earlier = {.buffer = NO_BUFFER};
     for (int i = 0; i < call->node->inputs.count; i++) {
         View input = lower_input(lowering, call, i);
-        input = lower_reshaped(lowering, input, &(Shape){1, {shape_elements(&input.shape)}});
+        Reducing sum = {COMBINE_SUM_OF_GRADES, axes_range(0, 1), .scale = 1,
+                        .low_limit = node_float(call->node, "low", 0),
+                        .high_limit = node_float(call->node, "high", 0)};
+        input = terms_of(lowering, input, &sum);
         Result result = result_new(lowering);
         Formula *formula = &result.formula;
         if (i)
@@ -58,10 +79,7 @@ static Status lower_check(Lowering *lowering, const Call *call) {
             formula->result = verdict(formula, formula->result);
         earlier = result_to_temporary(lowering, &result, &(Shape){1, {1}}, NO_AXIS,
                                       is_last ? STORAGE_F16 : STORAGE_F32);
-        add_reduce(lowering, result, input,
-                   &(Reducing){COMBINE_SUM_OF_GRADES, axes_range(0, 1), .scale = 1,
-                               .low_limit = node_float(call->node, "low", 0),
-                               .high_limit = node_float(call->node, "high", 0)});
+        add_reduce(lowering, result, input, &sum);
     }
     return OK;
 }
