@@ -114,6 +114,33 @@ def test_rounding_widens_few_nodes_and_heeds_the_user(tmp_path):
     assert "the nodes that are set to fp16 put an output off by" in said
 
 
+def detector(stages):
+    """Each stage scores the boxes that the one before has kept. The first has a large product."""
+    nodes = [node("MatMul", "x w", "features0", name="backbone")]
+    corners = noise(1, 64, 2)
+    weights = {"w": noise(512, 1024) / 22, "most": np.int64([32]), "overlap": np.float32([0.5])}
+    weights |= {"boxes0": np.concatenate([corners, corners + 1], 2), "column": np.int64(2)}
+    for i in range(stages):
+        weights[f"head{i}"] = noise(1024, 1) / 32
+        nodes += [
+            node("MatMul", f"features{i} head{i}", f"logits{i}", name=f"head{i}"),
+            node("Transpose", f"logits{i}", f"scores{i}", perm=[0, 2, 1]),
+            node("NonMaxSuppression", f"boxes{i} scores{i} most overlap", f"kept{i}"),
+            node("Gather", f"kept{i} column", f"rows{i}", axis=1),
+            node("Gather", f"boxes{i} rows{i}", f"boxes{i + 1}", axis=1),
+            node("Gather", f"features{i} rows{i}", f"features{i + 1}", axis=1),
+        ]
+    nodes.append(node("Identity", f"boxes{stages}"))
+    return small(nodes, {"x": noise(1, 64, 512)}, weights)
+
+
+@pytest.mark.parametrize(("stages", "wide_products"), [(1, 0), (2, 2)])
+def test_only_what_makes_proposals_is_widened(stages, wide_products, tmp_path):
+    said = build(detector(stages), tmp_path).stderr
+    assert ("a near tie among the proposals" in said) == (stages == 2)
+    assert kinds(tmp_path).count("matmul32") == wide_products
+
+
 def test_a_size_that_would_be_wrong_stops_until_it_is_a_sample(tmp_path):
     model = residual(bias=0)
     faint = model[1]["x"] * np.float32(1e-8)

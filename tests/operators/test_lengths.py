@@ -23,6 +23,7 @@ CONSTANTS = {
     "overlap": np.float32([0.3]),
     "many": [1000],
     "w": noise(4, 6),
+    "gain": noise(4),
     "four": noise(4, 4),
     "middle": np.float32(-25),
 }
@@ -60,6 +61,11 @@ TAILS = {
     "best": [node("ArgMax", "kept")],
     "softmax": [node("Softmax", "rows", axis=0)],
     "product": [node("MatMul", "rows w")],
+    "tokens": [
+        node("Unsqueeze", "rows first", "tokens"),
+        node("LayerNormalization", "tokens gain", "normed"),
+        node("MatMul", "normed w"),
+    ],
     "count": [*COUNT, node("Identity", "count")],
     "sort": [*COUNT, node("TopK", "kept count", "sorted order"), node("Gather", "rows order")],
     "top": [*COUNT, node("Min", "count five", "k"), node("TopK", "kept k", "y order")],

@@ -19,6 +19,7 @@ typedef enum {
     QUANTIZER,
     INTEGER,
     INDEX,
+    PROPOSAL,
     LOGARITHM,
     COORDINATE,
     MOVED,
@@ -131,6 +132,19 @@ static void look_forwards(Rules *rules, const Node *node) {
     }
 }
 
+// A two-stage detector scores the boxes that its first suppression keeps. A near tie there leaves no
+// trace in the last scores, and can swap a detection that is far from any threshold.
+static bool makes_proposals(const Rules *rules, const Node *node) {
+    int output = node->outputs.items[0];
+    if (!node_is(node, "Suppress") || !rules->traits[output].feeds_product)
+        return false;
+    FOR_EACH (const Node, later, rules->graph->nodes)
+        if (node_is(later, "Suppress") &&
+            rules->path_work[later->outputs.items[0]] > rules->path_work[output])
+            return true;
+    return false;
+}
+
 static Need own_need(const Rules *rules, const Node *node) {
     const Graph *graph = rules->graph;
     int output = node->outputs.items[0];
@@ -145,6 +159,8 @@ static Need own_need(const Rules *rules, const Node *node) {
     if (node_is_among(node, " Floor Ceil Round Mod ") ||
         (node_is_among(node, " Cast CastLike ") && !type_is_float(type)))
         return (Need){reach, .reason = INTEGER};
+    if (makes_proposals(rules, node))
+        return (Need){ALL_THE_WAY, .reason = PROPOSAL};
     if (node_compares(node) || node_is_among(node, " ArgMax ArgMin RankOrder Suppress "))
         return (Need){reach == ALL_THE_WAY ? reach : 0, .reason = INDEX};
     if (node_is(node, "Log") && rules->is_power[node->inputs.items[0]])
@@ -214,6 +230,7 @@ static void note_widenings(const Rules *rules) {
         [EQUALITY] = "both sides of an equality need all their bits",
         [INTEGER] = "what is rounded to an integer needs all its bits",
         [INDEX] = "a comparison or a ranking turns on the last bits",
+        [PROPOSAL] = "a near tie among the proposals can change any detection",
         [LOGARITHM] = "a power on its way to a logarithm has a wide range",
         [COORDINATE] = "coordinates need fractions of a pixel",
         [MOVED] = "a constant is only moved to an output"};

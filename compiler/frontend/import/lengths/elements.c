@@ -218,10 +218,17 @@ static bool follow_batch(Site *site) {
     const Node *node = site->node;
     site->result = length_at(site, 0);
     int rank = shape_at(site, 0).rank;
-    if (node_is(node, "MatMul") && shape_at(site, 1).rank != 2)
-        return false;
     return site->result.is_open && site->result.axis == 0 && rank > 1 &&
-           !has_other_lengths(site, 1) && !node_int(node, "transA", 0) && axis_of(site, 1) != 0;
+           !has_other_lengths(site, 1) && !node_int(node, "transA", 0);
+}
+
+// These mix only their last axes.
+static bool follow_tokens(Site *site) {
+    site->result = length_at(site, 0);
+    if (node_is(site->node, "MatMul") && shape_at(site, 1).rank != 2)
+        return false;
+    return site->result.is_open && site->result.axis < axis_of(site, -1) &&
+           !has_other_lengths(site, 1);
 }
 
 static bool follow_regions(Site *site) {
@@ -258,9 +265,10 @@ Rule *rule_for_elements(const Node *node) {
          "ReduceLogSum ReduceLogSumExp ArgMax ArgMin ",
          follow_reduction},
         {" Softmax LogSoftmax ", follow_softmax},
-        {" Conv ConvTranspose Gemm MatMul MaxPool AveragePool GlobalAveragePool GlobalMaxPool "
-         "BatchNormalization LayerNormalization ",
+        {" Conv ConvTranspose Gemm MaxPool AveragePool GlobalAveragePool GlobalMaxPool "
+         "BatchNormalization ",
          follow_batch},
+        {" MatMul LayerNormalization RMSNormalization ", follow_tokens},
         {" RoiAlign ", follow_regions},
         {" NonZero Compress NonMaxSuppression ", follow_selection}};
     for (int i = 0; i < COUNT_OF(rules); i++)
