@@ -8,6 +8,7 @@
 #include <math.h>
 
 #define PIXEL_TOLERANCE 0.25
+#define NARROW_MISS 3.0
 
 // On noise, the tolerance is a few times what rounding does to the reference. An ill-conditioned
 // input feels the rounding of the weights too, which an activation that needs more bits does not.
@@ -24,6 +25,7 @@ struct Judge {
     Arena *arena;
     float **usual_sizes;
     Roundings *roundings;
+    Tensor *further_roundings[FURTHER_TRIALS];
     Tensor *rounded_weights[WEIGHT_TRIALS];
     Tensor *alternatives[ALTERNATIVES];
 };
@@ -111,6 +113,28 @@ static Status allow_for_rounding(Comparison *c) {
     }
     allowance->spreads = c->traits->is_chosen ? NULL : spreads_of(c);
     c->verdict = compare(c, &c->result, c->reference);
+    return OK;
+}
+
+// A coordinate may by chance hardly move in the first few trials, so a narrow miss gets more.
+static Status allow_for_chance(Comparison *c) {
+    Judge *judge = c->judge;
+    if (c->kind != OUTPUT_COORDINATES || c->traits->is_chosen || c->verdict.excess > NARROW_MISS)
+        return OK;
+    size_t bytes = (size_t)shape_elements(&c->reference->shape) * sizeof(float);
+    float *spreads = c->allowance.spreads ? arena_copy(c->scratch, spreads_of(c), bytes) : NULL;
+    c->allowance.spreads = spreads;
+    for (int i = 0; i < FURTHER_TRIALS && c->verdict.excess > 1; i++) {
+        Tensor *outputs = judge->further_roundings[i];
+        if (!outputs)
+            TRY(try_another_rounding(&judge->subject, judge->roundings, i, judge->arena, &outputs));
+        judge->further_roundings[i] = outputs;
+        if (spreads)
+            widen_spreads(&outputs[c->output], c->reference, spreads);
+        c->allowance.pixels =
+            fmax(c->allowance.pixels, largest_difference(&outputs[c->output], c->reference));
+        c->verdict = compare(c, &c->result, c->reference);
+    }
     return OK;
 }
 
@@ -241,9 +265,9 @@ static Status allow_drifting_scores(Comparison *c) {
 }
 
 static Status reach_verdict(Comparison *c) {
-    static Status (*const allowances[])(Comparison *) = {allow_for_rounding, allow_near_zero,
-                                                         allow_for_noise, allow_near_ties,
-                                                         allow_drifting_scores};
+    static Status (*const allowances[])(Comparison *) = {allow_for_rounding,    allow_near_zero,
+                                                         allow_for_noise,       allow_near_ties,
+                                                         allow_drifting_scores, allow_for_chance};
     c->verdict = compare(c, &c->result, c->reference);
     for (int i = 0; i < COUNT_OF(allowances) && c->verdict.excess > 1; i++)
         if (isfinite(c->verdict.error) || c->traits->is_chosen)

@@ -98,16 +98,19 @@ static void nudge_elements(Trial *trial, const Tensor *tensor, double roundoff) 
     }
 }
 
-static void add_spread(const Trial *trial, int tensor, const Tensor *moved, const Tensor *exact) {
-    float **spread = &trial->roundings->spreads[tensor];
-    int64_t count = shape_elements(&exact->shape);
-    if (!*spread)
-        *spread = NEW(trial->arena, float, count);
-    for (int64_t i = 0; i < count; i++) {
+void widen_spreads(const Tensor *moved, const Tensor *exact, float *spreads) {
+    for (int64_t i = 0, count = shape_elements(&exact->shape); i < count; i++) {
         float distance = (float)fabs(tensor_element(moved, i) - tensor_element(exact, i));
         if (isfinite(distance))
-            (*spread)[i] = fmaxf((*spread)[i], distance);
+            spreads[i] = fmaxf(spreads[i], distance);
     }
+}
+
+static void add_spread(const Trial *trial, int tensor, const Tensor *moved, const Tensor *exact) {
+    float **spreads = &trial->roundings->spreads[tensor];
+    if (!*spreads)
+        *spreads = NEW(trial->arena, float, shape_elements(&exact->shape));
+    widen_spreads(moved, exact, *spreads);
 }
 
 static Status repeat_choice(const Trial *trial, ReferenceRun *run, const Node *node) {
@@ -178,6 +181,18 @@ static bool has_choices(const Subject *subject) {
         if (subject->traits[node->outputs.items[0]].is_chosen)
             return true;
     return false;
+}
+
+Status try_another_rounding(const Subject *subject, const Roundings *roundings, int number,
+                            Arena *arena, Tensor **out_outputs) {
+    Arena scratch = {0};
+    Roundings own = {.exact = roundings->exact,
+                     .spreads = NEW(&scratch, float *, subject->graph->tensors.count)};
+    Trial trial = {subject, ROUNDING_TRIALS + number, &own, .arena = &scratch};
+    Status status =
+        run_trial(subject->graph, subject->inputs, step_rounded, &trial, arena, out_outputs);
+    arena_free(&scratch);
+    return status;
 }
 
 Status try_roundings(const Subject *subject, Arena *arena, Roundings *out_roundings) {

@@ -28,7 +28,7 @@ double root_mean_square(const Tensor *tensor); // of its finite elements
 // The largest relative error of rounding once, at the precision that the tolerance is for.
 double unit_roundoff(const Subject *subject);
 
-enum { ROUNDING_TRIALS = 4, WEIGHT_TRIALS = 2 };
+enum { ROUNDING_TRIALS = 4, FURTHER_TRIALS = 20, WEIGHT_TRIALS = 2 };
 
 // Products round their factors and results, with no limit on range, and quantisers break their near
 // ties both ways. What feeds an angle is not rounded, and every choice stays the reference's.
@@ -39,6 +39,13 @@ typedef struct {
 } Roundings;
 
 MUST_CHECK Status try_roundings(const Subject *subject, Arena *arena, Roundings *out_roundings);
+
+// Raises each to the distance between the two tensors' elements.
+void widen_spreads(const Tensor *moved, const Tensor *exact, float *spreads);
+
+// One of FURTHER_TRIALS more, which leave the spreads as they are.
+MUST_CHECK Status try_another_rounding(const Subject *subject, const Roundings *roundings,
+                                       int number, Arena *arena, Tensor **out_outputs);
 
 // The same, but only the products' weights and the model's inputs are rounded.
 MUST_CHECK Status try_rounded_weights(const Subject *subject, const Roundings *roundings, int trial,

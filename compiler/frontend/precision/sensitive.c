@@ -132,8 +132,8 @@ static void look_forwards(Rules *rules, const Node *node) {
     }
 }
 
-// A two-stage detector scores the boxes that its first suppression keeps. A near tie there leaves no
-// trace in the last scores, and can swap a detection that is far from any threshold.
+// A two-stage detector scores the boxes that its first suppression keeps. A near tie there leaves
+// no trace in the last scores, and can swap a detection that is far from any threshold.
 static bool makes_proposals(const Rules *rules, const Node *node) {
     int output = node->outputs.items[0];
     if (!node_is(node, "Suppress") || !rules->traits[output].feeds_product)
