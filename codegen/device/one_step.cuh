@@ -11,6 +11,12 @@ DEVICE void await_kernel_before() {
 #endif
 }
 
+DEVICE void let_next_kernel_in() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
 // For Kernel::set_sizes(), after which the compiler knows the field.
 template <class Field, class... Words> DEVICE void set_words(Field &field, Words... words) {
     const int all[] = {int(words)...};
@@ -20,6 +26,8 @@ template <class Field, class... Words> DEVICE void set_words(Field &field, Words
 
 // With programmatic dependent launch a kernel starts, and fetches its weights, while the one before
 // it still runs. It lets the next one in only after its own wait, so at most one is ever waiting.
+// Waiting blocks hold SMs that other models could use, so a kernel may put that off to its
+// epilogue.
 template <class Kernel, bool RECORDS_TIMELINE> struct KernelTurn {
     const StepLaunch &launch;
     const Job &job;
@@ -35,6 +43,8 @@ template <class Kernel, bool RECORDS_TIMELINE> struct KernelTurn {
     }
 
     DEVICE void begin_epilogue() const {
+        if (launch.signals_late)
+            let_next_kernel_in();
         note(PHASE_SUMMED);
     }
     // For a loading warp, which leaves the rest of the wait to the others.
@@ -44,9 +54,8 @@ template <class Kernel, bool RECORDS_TIMELINE> struct KernelTurn {
     DEVICE bool wait_for_inputs() {
         Arrival::prefetch<Kernel>(job);
         await_kernel_before();
-#if __CUDA_ARCH__ >= 900
-        asm volatile("griddepcontrol.launch_dependents;");
-#endif
+        if (!launch.signals_late)
+            let_next_kernel_in();
         arrival.note_start<Kernel>(job);
         note(PHASE_READY);
         return true;

@@ -116,6 +116,7 @@ StepLaunch describe_step_launch(const Program *program, const StepChoice *choice
         .step = describe_step(program, choice, locations, formula_numbers),
         .arrival_counters = arrival_counters,
         .step_number = choice->step,
+        .signals_late = choice->tiling.signals_late,
         .grid = {grid.tiles_per_strip, grid.strips_per_batch,
                  (int)(step_rows(step) / step_batches(step)), divisor_for(choice->tiling.splits),
                  divisor_for(grid.tiles_per_strip), divisor_for(grid.strips_per_batch)}};

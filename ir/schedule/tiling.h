@@ -62,6 +62,7 @@ typedef struct {
     int strips_per_band;
     bool is_streamed;  // weights are read as they are needed, and L2 is not asked for them first
     bool is_flagged;   // the splits' sums are their own flags: see tiles/parts/device/splits.cuh
+    bool signals_late; // as a kernel of its own, it lets the next start only from its epilogue on
     int earlier_steps; // in its group
 } Tiling;
 

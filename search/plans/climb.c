@@ -6,6 +6,7 @@
 #include <string.h>
 
 static const double LOWEST_WEIGHT = 0.05, HIGHEST_WEIGHT = 30, SLACK_FACTOR = 6;
+static const double FIRST_LATE_US = 6;
 
 enum { MOST_VARIANTS = 8 };
 
@@ -127,7 +128,8 @@ Solution first_solution(const SearchSpace *space) {
             tried.knobs[model] =
                 (Knobs){fmin(WEIGHTS[i % COUNT_OF(WEIGHTS)] / pow(share, 3), HIGHEST_WEIGHT),
                         heeds_rank ? pow(1e3, (double)ranks[model] / top_rank) / shares[model] : 1,
-                        heeds_rank && ranks[model] == top_rank ? 8 : 2.5};
+                        heeds_rank && ranks[model] == top_rank ? 8 : 2.5,
+                        FIRST_LATE_US * pow(shares[model], 4)};
         }
         try_knobs(space, tried, &best);
     }
@@ -153,18 +155,28 @@ static double random_between(Random *random, double low, double high) {
     return low * pow(high / low, random_unit(random));
 }
 
+static double turned_weight(double busy_weight, Random *random) {
+    return fmin(fmax(busy_weight * random_between(random, 0.25, 4), LOWEST_WEIGHT), HIGHEST_WEIGHT);
+}
+
+static bool has_dependent_launch(const SearchSpace *space) {
+    return space->machine->gpu->architecture >= 90;
+}
+
 static void turn_knob(const SearchSpace *space, bool may_retile, Random *random,
                       Solution *solution) {
     Knobs *knobs = &solution->knobs[random_below(random, space->machine->program->models.count)];
-    int knob = space->setting == AS_OWN_KERNEL ? 2 : random_below(random, may_retile ? 4 : 2);
-    if (knob == 0)
+    int knob = random_below(random, may_retile ? 4 : 2);
+    if (space->setting == AS_OWN_KERNEL && has_dependent_launch(space) && knob < 2)
+        knobs->late_from_us = random_between(random, 1, 32);
+    else if (space->setting == AS_OWN_KERNEL)
+        knobs->busy_weight = turned_weight(knobs->busy_weight, random);
+    else if (knob == 0)
         knobs->urgency *= random_between(random, 0.6, 1.6);
     else if (knob == 1)
         knobs->lookahead_us = random_between(random, 0.5, 16);
     else
-        knobs->busy_weight =
-            fmin(fmax(knobs->busy_weight * random_between(random, 0.25, 4), LOWEST_WEIGHT),
-                 HIGHEST_WEIGHT);
+        knobs->busy_weight = turned_weight(knobs->busy_weight, random);
 }
 
 void turn_knobs(const SearchSpace *space, int trials, Random *random, Solution *solution) {
@@ -232,7 +244,7 @@ void retile_steps(const SearchSpace *space, int trials, Random *random, Solution
         tried.choices = memcpy(choices, kept, choices_bytes);
         bool is_fused = space->setting == IN_FUSED_KERNEL;
         if (machine_lacks(space->machine, TECHNIQUE_TILINGS) ||
-            (is_fused && !random_below(random, 12)))
+            ((is_fused || has_dependent_launch(space)) && !random_below(random, 12)))
             turn_knob(space, false, random, &tried);
         else
             retile(space, random, &tried);

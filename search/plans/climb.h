@@ -12,6 +12,7 @@ typedef struct {
     double busy_weight;  // see candidate_score()
     double urgency;      // scales the model's claim on the next ticket
     double lookahead_us; // see Unit
+    double late_from_us; // a kernel that takes so long signals late: see Tiling
 } Knobs;
 
 typedef struct {

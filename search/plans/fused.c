@@ -68,7 +68,7 @@ static Plan plan_of(FusedSearch *fused, const Solution *solution, Arena *arena) 
                 after_us[step] + candidate->alone_us * (grid->tasks - first) / grid->tasks;
             PUSH(arena, &plan.units,
                  (Unit){step, first, (int)min_i64(grid->tasks_per_band, grid->tasks - first),
-                        left_us * knobs.urgency, knobs.lookahead_us});
+                        left_us * knobs.urgency, .lookahead_us = knobs.lookahead_us});
         }
         FOR_EACH (Dependency, read, fused->links[step].dependencies)
             PUSH(arena, &plan.edges,

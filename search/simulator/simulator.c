@@ -18,6 +18,7 @@ static const TaskCost ABSENT_TASK = {.setup_us = 0.2, .body_us = 0.05};
 typedef struct {
     double ready_us;          // final once no source is unfinished
     double expected_ready_us; // guessed when tasks are taken, to choose the order
+    double signal_us;         // when the last task so far lets a dependent launch in
     int untaken_sources, unfinished_sources, source_count;
     int taken, started, finished; // tasks
     int first_follower, follower_count;
@@ -274,13 +275,18 @@ static void run(Simulation *simulation, int block) {
         simulation->trace->spans.items[own->span].ready_us = (float)now_us;
 
     Progress *unit = &simulation->progress[own->unit];
-    if (++unit->started < simulation->plan->units.items[own->unit].task_count)
+    const Unit *tasks = &simulation->plan->units.items[own->unit];
+    unit->signal_us = tasks->signals_late
+                          ? fmax(unit->signal_us, simulation->chip.ends_us[block] - cost->tail_us)
+                          : now_us;
+    if (++unit->started < tasks->task_count)
         return;
     for (int i = 0; simulation->plan->starts_early && i < unit->follower_count; i++) {
         int follower = simulation->followers[unit->first_follower + i];
         if (starts_early(simulation, follower))
             heap_push(simulation->arena, &simulation->soon,
-                      (HeapEntry){now_us + simulation->machine->launch_us, follower});
+                      (HeapEntry){fmax(unit->signal_us, now_us) + simulation->machine->launch_us,
+                                  follower});
     }
 }
 

@@ -13,6 +13,7 @@ typedef struct {
     // A block takes a unit that will be ready this soon rather than a less urgent one that is
     // ready now. It fetches the weights meanwhile.
     double lookahead_us;
+    bool signals_late; // see Tiling
 } Unit;
 
 typedef struct {

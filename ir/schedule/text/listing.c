@@ -214,8 +214,11 @@ static Status parse_tiling(Parser *parser, StepLine *step) {
     TRY(FIELD(parser, "splits", &tiling->splits));
     tiling->is_flagged = accept_word(parser, "flagged");
     tiling->strips_per_band = 1;
-    return is_separate(&listing->header) ? parse_shape(parser, &step->shape)
-                                         : FIELD(parser, "strips", &tiling->strips_per_band);
+    if (!is_separate(&listing->header))
+        return FIELD(parser, "strips", &tiling->strips_per_band);
+    TRY(parse_shape(parser, &step->shape));
+    tiling->signals_late = accept_word(parser, "late");
+    return OK;
 }
 
 static Status parse_step(Parser *parser) {

@@ -35,9 +35,9 @@ static void print_step(const Program *program, const Schedule *schedule, int ind
     }
     tiling_print(tiling, tiling->method->word, text);
     if (is_separate(schedule)) {
-        text_printf(text, " kernel warps %d blocks_per_sm %d  # %s\n",
+        text_printf(text, " kernel warps %d blocks_per_sm %d%s  # %s\n",
                     schedule->shapes[index].warps, schedule->shapes[index].blocks_per_sm,
-                    quoted(text->arena, step->name));
+                    tiling->signals_late ? " late" : "", quoted(text->arena, step->name));
         return;
     }
     text_printf(text, " strips %d  # %s, bands", tiling->strips_per_band,

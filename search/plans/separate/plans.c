@@ -10,19 +10,11 @@ static Timing evaluate(void *streams, const Solution *solution) {
     return simulate_streams(streams, solution);
 }
 
-// Waiting blocks hold SMs that another stream could use, so starting early does not always help.
 // `earlier` may be NULL, or the solution of a plan with less freedom.
 static Solution tune(Streams *streams, SearchSpace space, const Solution *earlier, double effort,
                      Random *random) {
     space.context = streams;
-    streams->starts_early = false;
     Solution best = first_solution(&space);
-    if (streams->machine->gpu->architecture >= 90) {
-        streams->starts_early = true;
-        Solution early = first_solution(&space);
-        streams->starts_early = early.score <= best.score;
-        best = streams->starts_early ? early : best;
-    }
     int trials = affordable_trials(&space, &best, effort);
     turn_knobs(&space, streams->plan == PLAN_SEQUENTIAL ? 0 : trials / 8, random, &best);
     if (earlier)
@@ -45,7 +37,8 @@ static void keep_if_faster(PlanKind kind, StepPlan *plans) {
 // Leaves the streams' solution in `solution`.
 static Status search_ungrouped(SearchSpace space, Random *random, Arena *arena, Solution *solution,
                                StepPlan *plans) {
-    Streams streams = {space.machine, .plan = PLAN_SEQUENTIAL};
+    Streams streams = {space.machine, PLAN_SEQUENTIAL,
+                       .starts_early = space.machine->gpu->architecture >= 90};
     *solution = tune(&streams, space, NULL, EFFORT / 2, random);
     TRY(finish_streams(&streams, solution, arena, &plans[PLAN_SEQUENTIAL]));
     if (space.machine->program->models.count == 1) {
@@ -145,7 +138,8 @@ static Status complete_plan(const Machine *machine, const SearchOptions *options
         list_candidates(machine, kernel_shapes(machine->gpu, scratch), AS_OWN_KERNEL, 0, scratch);
     if (!all)
         return known_failure(no_tile_fits(machine->gpu));
-    Streams streams = {machine, kept->plan, .starts_early = kept->starts_early};
+    Streams streams = {machine, kept->plan, .starts_early = kept->starts_early,
+                       .keeps_signals = true};
     SearchSpace space = {machine,
                          options,
                          AS_OWN_KERNEL,

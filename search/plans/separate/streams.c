@@ -45,7 +45,9 @@ static Plan plan_streams(const Streams *streams, const Candidate *const *choices
             units[member] = unit;
             lasts[member] = step;
         }
-        PUSH(arena, &plan.units, (Unit){step, .task_count = choices[step]->grid.tasks});
+        PUSH(arena, &plan.units,
+             (Unit){step, .task_count = choices[step]->grid.tasks,
+                    .signals_late = choices[step]->tiling.signals_late});
         bool has_streams = streams->plan != PLAN_BRANCHES;
         if (has_streams && unit > (streams->plan == PLAN_SEQUENTIAL ? 0 : units[first_step]))
             PUSH(arena, &plan.edges, (Edge){unit - 1, unit});
@@ -59,9 +61,19 @@ static Plan plan_streams(const Streams *streams, const Candidate *const *choices
     return plan;
 }
 
+static bool signals_late(const Streams *streams, const Solution *solution, int step) {
+    const Candidate *choice = solution->choices[step];
+    int model = streams->machine->program->steps.items[step].model;
+    if (streams->keeps_signals || !streams->starts_early || is_grouped(&choice->tiling))
+        return choice->tiling.signals_late;
+    return choice->alone_us >= solution->knobs[model].late_from_us;
+}
+
 Timing simulate_streams(const Streams *streams, const Solution *solution) {
     Arena scratch = {0};
     Plan plan = plan_streams(streams, solution->choices, &scratch);
+    FOR_EACH (Unit, unit, plan.units)
+        unit->signals_late = signals_late(streams, solution, unit->step);
     for (int barrier = 0; barrier < streams->barriers.count; barrier++)
         add_barrier(streams, barrier, &scratch, &plan.edges);
     Timing timing = simulate(&plan, NULL);
@@ -98,6 +110,7 @@ Status finish_streams(const Streams *streams, const Solution *solution, Arena *a
                          .starts_early = streams->starts_early};
     for (int step = 0; step < program->steps.count; step++) {
         schedule.tilings[step] = solution->choices[step]->tiling;
+        schedule.tilings[step].signals_late = signals_late(streams, solution, step);
         schedule.shapes[step] = solution->choices[step]->shape;
     }
     TRY(schedule_cut_separate(program, arena, &schedule));

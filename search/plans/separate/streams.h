@@ -16,6 +16,7 @@ typedef struct {
     const Machine *machine;
     PlanKind plan;
     bool starts_early;
+    bool keeps_signals; // the tilings say which kernels signal late, and not the knobs
     Barriers barriers;
 } Streams;
 

@@ -205,7 +205,8 @@ typedef struct ALIGNED_64_ON_DEVICE {
     unsigned long long arrival_counters;
     unsigned long long task_times; // by block, in a profiling build
     unsigned long long signals;    // 0 where nobody looks at the faults
-    unsigned long long unused[3];  // make the size a multiple of 64
+    int signals_late;              // lets the next kernel in only once it has its sums
+    int unused[5];                 // make the size a multiple of 64
     DeviceGrid grid;
     int step_number;
     DeviceGuard guard;
