@@ -30,9 +30,12 @@ void add_source(const char *path, const EmbeddedFile *more, Arena *arena, Device
     PUSH(arena, files, file);
 }
 
-void add_method_source(const TileMethod *method, Arena *arena, DeviceFiles *files) {
+void add_method_source(const TileMethod *method, bool uses_wgmma, Arena *arena,
+                       DeviceFiles *files) {
     add_source("tiles/parts/device/task.cuh", NULL, arena, files);
-    add_source(arena_printf(arena, "tiles/%s/kernel.cuh", method->name), NULL, arena, files);
+    add_source(
+        arena_printf(arena, "tiles/%s/%s.cuh", method->name, uses_wgmma ? "wgmma" : "kernel"), NULL,
+        arena, files);
 }
 
 static size_t comment_length(const char *at) {
@@ -68,7 +71,7 @@ uint64_t hash_code(uint64_t hash, const char *code) {
 
 const char *method_code_version(const TileMethod *method, Arena *arena) {
     DeviceFiles files = {0};
-    add_method_source(method, arena, &files);
+    add_method_source(method, method->parts & HAS_WGMMA, arena, &files);
     uint64_t hash = HASH_START;
     for (int i = 0; i < files.count; i++)
         hash = hash_code(hash, files.items[i]->text);

@@ -55,7 +55,8 @@ void emit_device_code(Text *text, const Program *program, const StepChoice *choi
     add_source(entry_file, kernel_sources, text->arena, &files);
     for (int i = 0; i < count; i++)
         if (!is_grouped(&choices[i].tiling))
-            add_method_source(choices[i].tiling.method, text->arena, &files);
+            add_method_source(choices[i].tiling.method, choices[i].tiling.tile.uses_wgmma,
+                              text->arena, &files);
     text_printf(text, "#define WEFT_STORAGES %#xu\n", storages_of(program));
     for (int i = 0; i < files.count; i++)
         emit_device_file(text, files.items[i]);

@@ -20,6 +20,7 @@ enum {
     HAS_STREAMING = 16,
     HAS_WIDTH = 32,
     HAS_SPECIALIZATION = 64,
+    HAS_WGMMA = 128, // as a choice, whose code is in its folder's wgmma.cuh
 };
 
 #define BIT(number) (1u << (number))

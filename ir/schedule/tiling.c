@@ -51,6 +51,8 @@ static const char *unwanted_part(const Tiling *tiling) {
         return "has no width";
     if (!(parts & HAS_SPECIALIZATION) && tile->is_specialized)
         return "is never specialized";
+    if (!(parts & HAS_WGMMA) && tile->uses_wgmma)
+        return "has no choice of wgmma";
     if (!(parts & HAS_PADDING) && tile->is_padded)
         return "is never padded";
     return !(parts & HAS_STREAMING) && tiling->is_streamed ? "is never streamed" : NULL;

@@ -42,6 +42,7 @@ typedef struct {
     int rounds;                    // in which the warps take the rows; 0 counts as 1
     bool is_padded;                // its input has gaps in shared memory, against bank conflicts
     bool is_specialized; // its sizes are constants in the code, which then serves no other layer
+    bool uses_wgmma;     // in a method that has both this and mma.sync
     int width;           // of the pixels that it takes from each row of an image; 0 for all
 } Tile;
 

@@ -32,10 +32,13 @@ def segmenter() -> onnx.ModelProto:
 
 
 def wide_layers() -> onnx.ModelProto:
-    """Four convolutions that Hopper's methods can take."""
+    """Six convolutions and an attention that wgmma can take."""
     net = _NoiseBuilder(12, seed=0)
     features = net.images
-    for channels, kernel in (128, 3), (128, 3), (128, 3), (64, 1):
-        features = net.conv(features, channels, kernel)
-    net.node("Relu", features.name, output="features")
-    return net.finish("wide layers", {"features": [1, 64, 12, 12]})
+    for channels, kernel in (128, 3), (128, 3), (128, 3), (64, 1), (32, 3), (64, 1):
+        features = net.conv(features, channels, kernel, gain=1)
+    columns = net.node("Reshape", features.name, net.integers(1, 64, 144))
+    tokens = net.node("Transpose", columns, perm=(0, 2, 1))
+    scores = net.node("Div", net.node("MatMul", tokens, columns), net.constant(8))
+    net.node("MatMul", net.node("Softmax", scores), tokens, output="features")
+    return net.finish("wide layers", {"features": [1, 144, 64]})

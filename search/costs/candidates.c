@@ -102,7 +102,8 @@ TileLimits tile_limits(const Machine *machine, KernelShape shape, Setting settin
                         registers - registers_held_back,
                         block_shared_bytes(machine->gpu, shape),
                         .is_own_kernel = setting == AS_OWN_KERNEL,
-                        .has_wgmma = machine->gpu->wgmma_flop_per_sm_cycle > 0,
+                        .has_wgmma = machine->gpu->wgmma_flop_per_sm_cycle > 0 &&
+                                     wgmma_techniques() & ~machine->without,
                         .lacks_splits = machine_lacks(machine, TECHNIQUE_SPLITS),
                         .lacks_rounds = machine_lacks(machine, TECHNIQUE_ROUNDS),
                         .lacks_pipelines = machine_lacks(machine, TECHNIQUE_PIPELINES),

@@ -6,43 +6,84 @@
 #include "tiles/attention/sizes.h"
 #include "tiles/parts/products/planes.cuh"
 
-DEVICE uint4 load_transposed_matrices(unsigned row_in_shared) {
-    uint4 v;
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
-                 : "r"(row_in_shared));
-    return v;
+// What lies past the real rows and chunks becomes zero.
+template <int THREADS, class Rows>
+DEVICE void copy_tokens(const Rows &to, Address from, int stride, int real_rows, int real_chunks) {
+    // Eight lanes write together. The pitch is odd, so rows four apart are on other banks.
+    const int first_row = threadIdx.x / 32 * 8 + threadIdx.x / 8 % 4 + threadIdx.x / 4 % 2 * 4;
+#pragma unroll 1
+    for (int row = first_row; row < to.rows; row += THREADS / 4) {
+#pragma unroll 1
+        for (int chunk = threadIdx.x % 4; chunk < to.chunks; chunk += 4)
+            copy_async(to.at(row, chunk), address_at(from, row * stride + chunk * 16),
+                       row < real_rows && chunk < real_chunks, true);
+    }
 }
 
-// Rows of 16-byte chunks in shared memory. A spare chunk after each spreads them over the banks.
-struct TokenRows {
-    unsigned start;
-    int rows, chunks;
+// Two fragments of sums have the layout of one left-hand fragment, so no data moves.
+DEVICE uint4 as_left_fragment(const float (&first)[4], const float (&second)[4]) {
+    return {pack_halves(first[0], first[1]), pack_halves(first[2], first[3]),
+            pack_halves(second[0], second[1]), pack_halves(second[2], second[3])};
+}
 
-    DEVICE unsigned at(int row, int chunk) const {
-        return start + (row * (chunks + 1) + chunk) * 16;
+// The two products, by mma.sync. wgmma.cuh has the other way.
+struct WarpAttention {
+    static constexpr int KEYS = ATTENTION_KEYS, COLUMNS = ATTENTION_COLUMNS, QUERIES = 16;
+
+    // Of 16-byte chunks in shared memory. A spare chunk after each spreads them over the banks.
+    struct Rows {
+        unsigned start;
+        int rows, chunks;
+
+        DEVICE unsigned at(int row, int chunk) const {
+            return start + (row * (chunks + 1) + chunk) * 16;
+        }
+        DEVICE unsigned end() const {
+            return at(rows, 0);
+        }
+    };
+
+    static DEVICE void publish_copies() {}
+
+    static DEVICE void add_scores(float (&scores)[KEYS / 8][4], const Rows &queries,
+                                  int first_query, const Rows &keys, int first_key) {
+        const int lane = threadIdx.x % 32;
+#pragma unroll 2
+        for (int chunk = 0; chunk < keys.chunks; chunk += 2) {
+            const uint4 q = load_matrices(queries.at(first_query + lane % 16, chunk + lane / 16));
+#pragma unroll
+            for (int n = 0; n < KEYS / 8; n += 2) {
+                const uint4 k = load_matrices(
+                    keys.at(first_key + n * 8 + lane % 8 + lane / 16 * 8, chunk + lane / 8 % 2));
+                multiply_add_16x8x16(scores[n], q, k.x, k.y);
+                multiply_add_16x8x16(scores[n + 1], q, k.z, k.w);
+            }
+        }
     }
-    DEVICE unsigned end() const {
-        return at(rows, 0);
-    }
-    // What lies past the real rows and chunks becomes zero.
-    template <int THREADS>
-    DEVICE void load(Address from, int stride, int real_rows, int real_chunks) const {
-        // Eight lanes write together. The pitch is odd, so rows four apart are on other banks.
-        const int first_row = threadIdx.x / 32 * 8 + threadIdx.x / 8 % 4 + threadIdx.x / 4 % 2 * 4;
-#pragma unroll 1
-        for (int row = first_row; row < rows; row += THREADS / 4) {
-#pragma unroll 1
-            for (int chunk = threadIdx.x % 4; chunk < chunks; chunk += 4)
-                copy_async(at(row, chunk), address_at(from, row * stride + chunk * 16),
-                           row < real_rows && chunk < real_chunks, true);
+
+    static DEVICE void add_values(float (&sums)[COLUMNS / 8][4],
+                                  const float (&weights)[KEYS / 8][4], const Rows &values,
+                                  int first_key) {
+        const int lane = threadIdx.x % 32;
+#pragma unroll
+        for (int k = 0; k < KEYS / 8; k += 2) {
+            const uint4 left = as_left_fragment(weights[k], weights[k + 1]);
+#pragma unroll
+            for (int n = 0; n < COLUMNS / 8; n += 2) {
+                if (n < values.chunks) {
+                    const uint4 v = load_transposed_matrices(
+                        values.at(first_key + k * 8 + lane % 16, n + lane / 16));
+                    multiply_add_16x8x16(sums[n], left, v.x, v.y);
+                    multiply_add_16x8x16(sums[n + 1], left, v.z, v.w);
+                }
+            }
         }
     }
 };
 
 // As in an mma fragment, a thread has rows lane / 4 and 8 below, and two of every 8 columns.
-struct AttentionWarp {
-    static constexpr int SCORES = ATTENTION_KEYS / 8, FRAGMENTS_N = ATTENTION_COLUMNS / 8;
+template <int KEYS, int COLUMNS> struct OnlineSoftmax {
+    static constexpr int SCORES = KEYS / 8, FRAGMENTS_N = COLUMNS / 8;
     float sums[FRAGMENTS_N][4] = {}, scores[SCORES][4], added[SCORES * 4] = {};
     float largest[2] = {-INFINITE, -INFINITE}, total[2] = {};
 
@@ -61,25 +102,6 @@ struct AttentionWarp {
     static DEVICE float sum_of_row(float value) {
         value += __shfl_xor_sync(~0u, value, 1);
         return value + __shfl_xor_sync(~0u, value, 2);
-    }
-
-    DEVICE void score(const TokenRows &queries, int first_query, const TokenRows &keys,
-                      int first_key) {
-#pragma unroll
-        for (int i = 0; i < SCORES * 4; i++)
-            scores[i / 4][i % 4] = 0.0f;
-#pragma unroll 2
-        for (int chunk = 0; chunk < keys.chunks; chunk += 2) {
-            const uint4 q =
-                load_matrices(queries.at(first_query + lane() % 16, chunk + lane() / 16));
-#pragma unroll
-            for (int n = 0; n < SCORES; n += 2) {
-                const uint4 k = load_matrices(keys.at(
-                    first_key + n * 8 + lane() % 8 + lane() / 16 * 8, chunk + lane() / 8 % 2));
-                multiply_add_16x8x16(scores[n], q, k.x, k.y);
-                multiply_add_16x8x16(scores[n + 1], q, k.z, k.w);
-            }
-        }
     }
 
     static DEVICE int key_of(int score) {
@@ -132,26 +154,6 @@ struct AttentionWarp {
         }
     }
 
-    // Two fragments of sums have the layout of one left-hand fragment, so no data moves.
-    DEVICE void add_values(const TokenRows &values, int first_key) {
-#pragma unroll
-        for (int k = 0; k < SCORES; k += 2) {
-            const uint4 weights = {pack_halves(scores[k][0], scores[k][1]),
-                                   pack_halves(scores[k][2], scores[k][3]),
-                                   pack_halves(scores[k + 1][0], scores[k + 1][1]),
-                                   pack_halves(scores[k + 1][2], scores[k + 1][3])};
-#pragma unroll
-            for (int n = 0; n < FRAGMENTS_N; n += 2) {
-                if (n < values.chunks) {
-                    const uint4 v = load_transposed_matrices(
-                        values.at(first_key + k * 8 + lane() % 16, n + lane() / 16));
-                    multiply_add_16x8x16(sums[n], weights, v.x, v.y);
-                    multiply_add_16x8x16(sums[n + 1], weights, v.z, v.w);
-                }
-            }
-        }
-    }
-
     // Divides by the total over all planes, so that adding the planes gives the result.
     DEVICE void normalize(const DeviceStep &step, int first_query, int plane, int planes) {
         float2 *rows = (float2 *)workspace + first_query + lane() / 4;
@@ -187,17 +189,19 @@ struct AttentionWarp {
 };
 
 // Leaves the task's results staged in the workspace.
-template <class Kernel, class Turn> DEVICE bool attend_tile(const Job &job, Turn &turn) {
+template <class Kernel, class Products, class Turn> DEVICE bool attend(const Job &job, Turn &turn) {
+    using TokenRows = typename Products::Rows;
     constexpr int THREADS = Kernel::THREADS;
     const DeviceStep &step = job.step;
     const int warps_m = step.tile_rows / 16, shift = __ffs(warps_m) - 1;
     const int first_query = (threadIdx.x / 32 & (warps_m - 1)) * 16;
     const int plane = threadIdx.x / 32 >> shift, planes = THREADS / 32 >> shift;
-    const int stage_keys = planes * ATTENTION_KEYS, depth_chunks = step.channels / LANES;
+    const int stage_keys = planes * Products::KEYS, depth_chunks = step.channels / LANES;
     const Point corner = locate(step, job.task.first_row, job.task.first_column);
 
     const TokenRows queries = {shared_address(workspace), step.tile_rows, (depth_chunks + 1) & ~1};
-    const unsigned stage_bytes = stage_keys * (queries.chunks + step.tile_vectors + 2) * 16;
+    const unsigned stage_bytes = TokenRows{0, stage_keys, queries.chunks}.end() +
+                                 TokenRows{0, stage_keys, step.tile_vectors}.end();
     const auto keys_in = [&](int stage) {
         return TokenRows{queries.end() + stage * stage_bytes, stage_keys, queries.chunks};
     };
@@ -207,11 +211,11 @@ template <class Kernel, class Turn> DEVICE bool attend_tile(const Job &job, Turn
     const Address keys = address_of(step.keys, corner), values = address_of(step.values, corner);
     const auto load_stage = [&](int stage, int key) {
         const int key_stride = step.keys.walk_stride, value_stride = step.values.walk_stride;
-        keys_in(stage).template load<THREADS>(address_at(keys, key * key_stride), key_stride,
-                                              step.depth - key, depth_chunks);
-        values_in(stage).template load<THREADS>(
-            address_at(values, key * value_stride), value_stride, step.depth - key,
-            (columns_from(step, job.task.first_column) + LANES - 1) / LANES);
+        copy_tokens<THREADS>(keys_in(stage), address_at(keys, key * key_stride), key_stride,
+                             step.depth - key, depth_chunks);
+        copy_tokens<THREADS>(values_in(stage), address_at(values, key * value_stride), value_stride,
+                             step.depth - key,
+                             (columns_from(step, job.task.first_column) + LANES - 1) / LANES);
         commit_copies();
     };
     const Address own_queries = address_of(step.input, corner);
@@ -220,31 +224,34 @@ template <class Kernel, class Turn> DEVICE bool attend_tile(const Job &job, Turn
 #pragma unroll
     for (int half = 0; half < 2; half++) {
         const int row =
-            min(first_query + AttentionWarp::lane() / 4 + 8 * half, job.task.row_count - 1);
+            min(first_query + int(threadIdx.x % 32) / 4 + 8 * half, job.task.row_count - 1);
         mask_rows[half] = address_at(address_of(mask, corner), row * mask.strides[WIDTH_AXIS]);
     }
 
     if (!turn.wait_for_inputs())
         return false;
 
-    queries.load<THREADS>(own_queries, step.input.strides[WIDTH_AXIS], job.task.row_count,
-                          depth_chunks);
+    copy_tokens<THREADS>(queries, own_queries, step.input.strides[WIDTH_AXIS], job.task.row_count,
+                         depth_chunks);
     load_stage(0, 0);
-    AttentionWarp warp;
+    OnlineSoftmax<Products::KEYS, Products::COLUMNS> warp;
 #pragma unroll 1
     for (int key = 0, stage = 0; key < step.depth; key += stage_keys, stage ^= 1) {
-        const int own = plane * ATTENTION_KEYS;
+        const int own = plane * Products::KEYS;
         warp.load_mask(step, mask_rows, key + own);
         wait_for_copies<0>();
+        Products::publish_copies();
         __syncthreads(); // this stage has landed, and every warp has left the other
         if (key + stage_keys < step.depth)
             load_stage(stage ^ 1, key + stage_keys);
-        if (key + own >= step.depth || first_query >= job.task.row_count)
+        if (key + own >= step.depth || (first_query & -Products::QUERIES) >= job.task.row_count)
             continue;
-        warp.score(queries, first_query, keys_in(stage), own);
+        UNROLLED (i, Products::KEYS / 2)
+            warp.scores[i / 4][i % 4] = 0.0f;
+        Products::add_scores(warp.scores, queries, first_query, keys_in(stage), own);
         warp.scale_and_mask(step.scale, step.depth - key - own);
         warp.soften();
-        warp.add_values(values_in(stage), own);
+        Products::add_values(warp.sums, warp.scores, values_in(stage), own);
     }
     turn.begin_epilogue();
     __syncthreads();
@@ -252,4 +259,8 @@ template <class Kernel, class Turn> DEVICE bool attend_tile(const Job &job, Turn
     stage_fragments(step, warp.sums, plane, first_query, 0);
     add_planes<THREADS>(step, planes);
     return true;
+}
+
+template <class Kernel, class Turn> DEVICE bool attend_tile(const Job &job, Turn &turn) {
+    return attend<Kernel, WarpAttention>(job, turn);
 }

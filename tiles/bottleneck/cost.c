@@ -18,13 +18,13 @@ void bottleneck_cost(Work *work) {
     if (layers.expansion) {
         count_weights(work, b.slice, chunks);
         work->body += count_product(
-            work,
-            (ProductPhase){
-                b.loaded_pixels, b.slice, chunks / 2,
-                work->tiling->tile.is_specialized
-                    ? warp_rows_for(b.loaded_pixels, b.slice, (int)chunks / 2, work->warps)
-                    : WARP_ROWS,
-                WARP_COLUMNS, 1, indexing(work, 25) + formula_instructions(layers.expansion), 0});
+            work, (ProductPhase){
+                      b.loaded_pixels, b.slice, chunks / 2,
+                      work->tiling->tile.is_specialized
+                          ? warp_rows_for(b.loaded_pixels, b.slice, (int)chunks / 2, work->warps)
+                          : WARP_ROWS,
+                      WARP_COLUMNS, 1, indexing(work, 25) + formula_instructions(layers.expansion),
+                      .conflicts = 0});
     }
     double span = (BOTTLENECK_RUN - 1) * window->stride + taps;
     work->l1_cycles += b.height * b.runs_per_row * b.slice / 64.0 * taps * (1.5 * span + taps);

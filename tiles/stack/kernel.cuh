@@ -31,7 +31,8 @@ struct Rectangle {
     }
 };
 
-template <class Kernel, int... SIZES> struct StackTask {
+// `Wgmma` is NoWgmma, or what wgmma.cuh has for the layers that use it.
+template <class Kernel, class Wgmma, int... SIZES> struct StackTask {
     static constexpr int LAST = stack_of<SIZES...>().count - 1, WARPS = Kernel::THREADS / 32;
     template <int I> struct Layer {
         static DEVICE constexpr StackLayer sizes(int after = 0) {
@@ -83,13 +84,17 @@ template <class Kernel, int... SIZES> struct StackTask {
         constexpr StackLayer own = Layer<I>::sizes();
         constexpr int CHUNKS = own.taps_y * own.taps_x * Layer<I>::sizes(-1).chunks;
         const DeviceAccess *earlier = &step.operands[I < LAST ? EARLIER_WEIGHTS + 2 * (I - 1) : 0];
-        if constexpr (own.kind >= STACK_PRODUCT)
-            copy_layer<Kernel, true, own.has_scales>(
+        if constexpr (own.kind >= STACK_PRODUCT) {
+            const DeviceAccess &bias = I < LAST ? earlier[1] : step.bias;
+            const int first = I < LAST ? 0 : column,
+                      end = I < LAST ? own.vectors * LANES : step.extent[COLUMN_AXIS];
+            copy_weights<Kernel, true, weights_chunk_pitch(&own)>(
                 own.weights, I < LAST ? earlier[0] : step.weights,
-                I < LAST ? earlier[1] : step.bias,
-                {I < LAST ? 0 : column, layer_columns(&own),
-                 I < LAST ? own.vectors * LANES : step.extent[COLUMN_AXIS], 0,
-                 2 * divide_up(CHUNKS, 2), CHUNKS * LANES});
+                {first, layer_columns(&own), end, 0, 2 * divide_up(CHUNKS, 2), CHUNKS * LANES});
+            copy_bias<Kernel>(own.bias, bias, first, layer_columns(&own), end);
+            if constexpr (own.has_scales)
+                copy_scales<Kernel>(own.bias, bias, first, layer_columns(&own), end);
+        }
         if constexpr (I < LAST)
             copy_all_weights<I + 1>();
     }
@@ -223,12 +228,14 @@ template <class Kernel, int... SIZES> struct StackTask {
         constexpr StackLayer own = stack.layers[I];
         constexpr WarpShape shape = layer_warp_shape(&stack.layers[I], WARPS);
         constexpr int ROWS = shape.rows, COLUMNS = shape.columns,
-                      ACROSS = layer_columns(&own) / COLUMNS;
+                      ACROSS = layer_columns(&own) / COLUMNS, TOGETHER = own.uses_wgmma ? 4 : 1;
 #pragma unroll 1
-        for (unsigned tile = threadIdx.x / 32;
-             tile < divide_up(own.height * own.width, ROWS) * ACROSS; tile += WARPS) {
-            const int row = tile / ACROSS * ROWS, first = tile % ACROSS * COLUMNS;
-            WarpConvolution<Layer<I>, ROWS, COLUMNS> product(row, first);
+        for (unsigned tile = threadIdx.x / (32 * TOGETHER);
+             tile < divide_up(own.height * own.width, ROWS * TOGETHER) * ACROSS;
+             tile += WARPS / TOGETHER) {
+            const int row = (tile / ACROSS * TOGETHER + threadIdx.x / 32 % TOGETHER) * ROWS,
+                      first = tile % ACROSS * COLUMNS;
+            WarpConvolution<Layer<I>, ROWS, COLUMNS, Wgmma> product(row, first);
             if constexpr (I < LAST)
                 keep<I>(product, row, first);
             else
@@ -289,9 +296,9 @@ template <class Kernel, int... SIZES> struct StackTask {
     }
 };
 
-template <class Kernel, int... SIZES, class Turn>
-DEVICE bool run_stack(const Job &job, Turn &turn) {
-    using Task = StackTask<Kernel, SIZES...>;
+template <class Kernel, class Wgmma, int... SIZES, class Turn>
+DEVICE bool compute_stack(const Job &job, Turn &turn) {
+    using Task = StackTask<Kernel, Wgmma, SIZES...>;
     constexpr StackLayer first = Task::template Layer<0>::sizes(),
                          last = Task::template Layer<Task::LAST>::sizes();
     const Task task(job);
@@ -318,9 +325,20 @@ DEVICE bool run_stack(const Job &job, Turn &turn) {
         task.copy_input();
     if constexpr (last.kind != STACK_POOL)
         epilogue.load_residual();
-    finish_copies();
+    Wgmma::finish_copies();
     task.run_layers(sums, turn);
     if constexpr (last.kind != STACK_POOL)
         epilogue.finish(turn);
     return true;
+}
+
+struct NoWgmma {
+    static DEVICE void finish_copies() {
+        ::finish_copies();
+    }
+};
+
+template <class Kernel, int... SIZES, class Turn>
+DEVICE bool run_stack(const Job &job, Turn &turn) {
+    return compute_stack<Kernel, NoWgmma, SIZES...>(job, turn);
 }

@@ -98,13 +98,18 @@ bool supports_stack(const Problem *problem) {
     return true;
 }
 
-static int layer_form(const Problem *problem, const Step *step) {
+// mma.sync was measured faster below 32 columns.
+static bool suits_wgmma(const Step *step, int64_t columns) {
+    return step->kind == STEP_MATMUL && round_up(columns, WARP_COLUMNS) % 32 == 0;
+}
+
+static int layer_form(const Problem *problem, const Step *step, bool uses_wgmma) {
     // Quantised inputs are finite, so their gaps need no mending.
     int kind = step->kind == STEP_POOL               ? STACK_POOL
                : step->has_gaps && !step->has_scales ? STACK_GAPPED_PRODUCT
                                                      : STACK_PRODUCT;
     return kind | step->has_scales * STACK_HAS_SCALES |
-           holds_bytes(problem, &step->output) * STACK_KEEPS_BYTES;
+           holds_bytes(problem, &step->output) * STACK_KEEPS_BYTES | uses_wgmma * STACK_USES_WGMMA;
 }
 
 Stack stack_of(const Problem *problem, const Tile *tile) {
@@ -116,14 +121,16 @@ Stack stack_of(const Problem *problem, const Tile *tile) {
         .count = 1,
         .layers = {{.form = kind | holds_bytes(problem, &first->input) * STACK_KEEPS_BYTES,
                     .vectors = (int)input_channels(first) / LANES}}};
-    for (const Step *step = first; step <= problem->step; step++)
-        stack.layers[stack.count++] = (StackLayer){
-            layer_form(problem, step),
-            (int)(step < problem->step ? step->extent[COLUMN_AXIS] : tile->columns) / LANES,
-            step->window[0].taps,
-            step->window[1].taps,
-            step->window[0].stride,
-            .stride_x = step->window[1].stride};
+    for (const Step *step = first; step <= problem->step; step++) {
+        int columns = step < problem->step ? (int)step->extent[COLUMN_AXIS] : tile->columns;
+        stack.layers[stack.count++] =
+            (StackLayer){layer_form(problem, step, tile->uses_wgmma && suits_wgmma(step, columns)),
+                         columns / LANES,
+                         step->window[0].taps,
+                         step->window[1].taps,
+                         step->window[0].stride,
+                         .stride_x = step->window[1].stride};
+    }
     int width = (int)problem->step->extent[WIDTH_AXIS];
     stack.layers[stack.count - 1].height = tile->rows / width;
     stack.layers[stack.count - 1].width = tile->width ? tile->width : width;

@@ -5,15 +5,30 @@
 
 enum { MOST_SIDE = 64, MOST_COLUMNS = 512, MOST_INPUT_PIXELS = 1 << 14 };
 
+static bool has_wgmma_layer(const Problem *problem, const Tile *tile) {
+    const Stack stack = stack_of(problem, tile);
+    for (int i = 1; i < stack.count; i++)
+        if (stack.layers[i].uses_wgmma)
+            return true;
+    return false;
+}
+
+static void offer_both_ways(TilingList *out, Tile tile) {
+    offer_tiling(out, tile, 1);
+    tile.uses_wgmma = true;
+    if (out->limits.has_wgmma)
+        offer_tiling(out, tile, 1);
+}
+
 static void offer(TilingList *out, Tile tile) {
     const Step *step = out->problem->step;
     int64_t columns = round_up(step_stored_columns(step), WARP_COLUMNS);
     tile.is_specialized = true;
     tile.columns = (int)(step->kind == STEP_POOL ? step->extent[COLUMN_AXIS] : columns);
-    offer_tiling(out, tile, 1);
+    offer_both_ways(out, tile);
     tile.columns = even_cut(columns, 128, WARP_COLUMNS);
     if (tile.columns < columns)
-        offer_tiling(out, tile, 1);
+        offer_both_ways(out, tile);
 }
 
 static void candidates(const Problem *problem, TilingList *out) {
@@ -40,8 +55,11 @@ static const char *fault(const Problem *problem, const Tiling *tiling, KernelSha
         height = (height - 1) * step->window[0].stride + step->window[0].taps;
         width = (width - 1) * step->window[1].stride + step->window[1].taps;
     }
-    return height * width > MOST_INPUT_PIXELS ? "this tile needs too many pixels of its input"
-                                              : NULL;
+    if (height * width > MOST_INPUT_PIXELS)
+        return "this tile needs too many pixels of its input";
+    return tile->uses_wgmma && !has_wgmma_layer(problem, tile)
+               ? "wgmma needs a layer with a multiple of 32 columns"
+               : NULL;
 }
 
 static int64_t shared_bytes(const Problem *problem, const Tiling *tiling, KernelShape shape) {
@@ -97,7 +115,8 @@ static void cost(Work *work) {
                               1,
                               (layer == last ? 10 : 30 + formula_instructions(step)) +
                                   16 * layer->has_scales,
-                              conflicts - 1};
+                              conflicts - 1,
+                              layer->uses_wgmma};
         count_weights(work, phase.columns, depth_chunks(layer));
         work->body += count_product(work, phase);
         work->code_bytes += 16 * phase.warp_rows * phase.warp_columns / 256 *
@@ -111,8 +130,9 @@ static void cost(Work *work) {
 static Variant variant(const Problem *problem, const Tiling *tiling, KernelShape shape) {
     const Stack stack = stack_of(problem, &tiling->tile);
     const StackLayer *last = &stack.layers[stack.count - 1];
-    Variant variant = {"run_stack", .arguments = {last->height, last->width, stack.layers->form,
-                                                  stack.layers->vectors}};
+    Variant variant = {
+        tiling->tile.uses_wgmma ? "run_wgmma_stack" : "run_stack",
+        .arguments = {last->height, last->width, stack.layers->form, stack.layers->vectors}};
     int *next = variant.arguments + 4;
     for (const StackLayer *layer = stack.layers + 1; layer <= last; layer++) {
         const int sizes[] = {layer->form,   layer->vectors,  layer->taps_y,
@@ -175,7 +195,7 @@ const TileMethod stack_method = {
     .word = "stack",
     .kinds = BIT(STEP_MATMUL) | BIT(STEP_POOL),
     .operand_types = BIT(OPERAND_F16) | BIT(OPERAND_I8),
-    .parts = HAS_WIDTH | HAS_SPECIALIZATION,
+    .parts = HAS_WIDTH | HAS_SPECIALIZATION | HAS_WGMMA,
     .supports = supports_stack,
     .candidates = candidates,
     .fault = fault,

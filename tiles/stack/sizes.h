@@ -13,8 +13,8 @@ enum {
     STACK_PRODUCT,
     STACK_GAPPED_PRODUCT
 };
-// What quantisation adds to a kind. A product multiplies bytes if the layer before keeps them.
-enum { STACK_HAS_SCALES = 8, STACK_KEEPS_BYTES = 16 };
+// What is added to a kind. A product multiplies bytes if the layer before keeps them.
+enum { STACK_HAS_SCALES = 8, STACK_KEEPS_BYTES = 16, STACK_USES_WGMMA = 32 };
 enum { MOST_STACK_LAYERS = 4 };
 
 // Where a step's `operands` hold the accesses. The last layer's are the step's own, and each
@@ -25,10 +25,10 @@ typedef struct {
     int form, vectors; // its kind with those flags, and a pixel of its results
     int taps_y, taps_x, stride_y, stride_x;
     // These follow.
-    int kind, has_scales, keeps_bytes;
-    int chunks;           // of that pixel in shared memory
-    int height, width;    // of its results in a tile
-    int weights, results; // in shared memory
+    int kind, has_scales, keeps_bytes, uses_wgmma;
+    int chunks;                 // of that pixel in shared memory
+    int height, width;          // of its results in a tile
+    int weights, bias, results; // in shared memory
 } StackLayer;
 
 // All of it is constant in a kernel.
@@ -61,6 +61,15 @@ BOTH_SIDES int depth_turns(const StackLayer *layer) {
     return divide_up(depth_chunks(layer), 2);
 }
 
+// For wgmma the weights are CoreMatrices, with a spare row that spreads the copies over the banks.
+BOTH_SIDES int weights_column_pitch(const StackLayer *layer) {
+    return layer->uses_wgmma ? 16 : row_pitch_for(2 * depth_turns(layer));
+}
+
+BOTH_SIDES int weights_chunk_pitch(const StackLayer *layer) {
+    return layer->uses_wgmma ? 16 * (layer_columns(layer) + 1) : 16;
+}
+
 // Fills in what follows from the last layer's height and width. Results take turns in two places.
 BOTH_SIDES void lay_out_stack(Stack *stack) {
     StackLayer *layers = stack->layers;
@@ -76,13 +85,18 @@ BOTH_SIDES void lay_out_stack(Stack *stack) {
         layers[i].kind = layers[i].form % STACK_HAS_SCALES;
         layers[i].has_scales = (layers[i].form & STACK_HAS_SCALES) != 0;
         layers[i].keeps_bytes = (layers[i].form & STACK_KEEPS_BYTES) != 0;
+        layers[i].uses_wgmma = (layers[i].form & STACK_USES_WGMMA) != 0;
         layers[i].chunks = layers[i].vectors >> layers[i].keeps_bytes;
         const int pixels = layers[i].height * layers[i].width,
                   is_product = layers[i].kind >= STACK_PRODUCT;
         layers[i].weights = at;
-        if (is_product)
-            at += weights_bytes(layer_columns(&layers[i]), 2 * depth_turns(&layers[i])) +
-                  layers[i].has_scales * layer_columns(&layers[i]) * 4;
+        if (is_product) {
+            const int columns = layer_columns(&layers[i]);
+            layers[i].bias =
+                at + larger_of(columns * weights_column_pitch(&layers[i]),
+                               2 * depth_turns(&layers[i]) * weights_chunk_pitch(&layers[i]));
+            at = layers[i].bias + (1 + layers[i].has_scales) * columns * 4;
+        }
         place_bytes[i % 2] = larger_of(
             place_bytes[i % 2], i < last     ? pixels * row_pitch_for(layers[i].chunks)
                                 : is_product ? staged_bytes(pixels, layer_columns(&layers[i]), 1)
@@ -101,6 +115,10 @@ BOTH_SIDES WarpShape layer_warp_shape(const StackLayer *layer, int warps) {
     const int rows = layer->height * layer->width, columns = layer_columns(layer),
               turns = depth_turns(layer);
     WarpShape best = {16, 16};
+    if (layer->uses_wgmma) {
+        best.columns = columns % 64 ? 32 : 64;
+        return best;
+    }
     for (int down = 1; down <= 3; down++)
         for (int across = 1; across * down <= 6; across++)
             if (columns % (16 * across) == 0 &&

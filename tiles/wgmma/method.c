@@ -15,7 +15,7 @@ static void offer(TilingList *out, Tile tile) {
     for (tile.stages = MOST_WGMMA_STAGES; tile.stages > LEAST_WGMMA_STAGES &&
                                           tile_bytes(out->problem, &tile) > limits->shared_bytes;)
         tile.stages--;
-    if (!warpgroup_fault(&tile, limits->shape) &&
+    if (!warpgroup_pipeline_fault(&tile, limits->shape) &&
         accumulators(&tile) + 3 * copied_rows + LOOP_REGISTERS <= warpgroup_registers(limits))
         offer_tile(out, tile);
 }
@@ -26,7 +26,7 @@ static void candidates(const Problem *problem, TilingList *out) {
 }
 
 static const char *fault(const Problem *problem, const Tiling *tiling, KernelShape shape) {
-    const char *found = warpgroup_fault(&tiling->tile, shape);
+    const char *found = warpgroup_pipeline_fault(&tiling->tile, shape);
     return found ? found : product_fault(problem, &tiling->tile, shape);
 }
 

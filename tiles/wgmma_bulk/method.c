@@ -16,12 +16,10 @@ enum {
 // A box may reach past its tile, so no item may be absent.
 static bool supports(const Problem *problem) {
     const Step *step = problem->step;
-    return step_weight_bytes(problem->program, step) > 0 && is_one_batch(step) &&
-           !is_present(&step->count) && step->channels % DEPTH_TILE == 0 &&
+    return has_patches_of_lines(problem) && is_one_batch(step) && !is_present(&step->count) &&
            step->extent[COLUMN_AXIS] % QUAD_COLUMNS == 0 && !step->zero_columns &&
-           step->weights.strides[COLUMN_AXIS] == DEPTH_TILE &&
            step->weights.strides[WIDTH_AXIS] % ((int64_t)QUAD_COLUMNS * DEPTH_TILE) == 0 &&
-           has_patches(problem) && (step_is_pointwise(step) || window_taps(step) > 1);
+           (step_is_pointwise(step) || window_taps(step) > 1);
 }
 
 static int64_t tile_bytes(const Problem *problem, const Tile *tile, int splits) {
@@ -54,7 +52,6 @@ static void offer_stages(TilingList *out, Tile tile) {
 }
 
 static void offer(TilingList *out, Tile tile) {
-    tile.stages = LEAST_WGMMA_STAGES;
     if (!warpgroup_fault(&tile, out->limits.shape) && tile.warps_k == 1)
         offer_rounds(out, tile, offer_stages);
 }
@@ -65,25 +62,21 @@ static void candidates(const Problem *problem, TilingList *out) {
 }
 
 static const char *fault(const Problem *problem, const Tiling *tiling, KernelShape shape) {
-    Tile round = tiling->tile;
-    if (round.warps_k != 1 || round.stages < LEAST_STAGES || round.stages > MOST_BULK_STAGES)
+    const Tile *tile = &tiling->tile;
+    if (tile->warps_k != 1 || tile->stages < LEAST_STAGES || tile->stages > MOST_BULK_STAGES)
         return "its warps do not share the depth, and it has 2 to 12 stages";
-    if (step_is_pointwise(problem->step) && round_rows(&round) != FRAGMENT * round.warps_m)
+    if (step_is_pointwise(problem->step) && round_rows(tile) != FRAGMENT * tile->warps_m)
         return "without a window, each warp takes 16 rows in a round";
-    if (problem->step->channels / DEPTH_TILE % tiling->splits)
-        return "its splits take equal multiples of 64 channels";
-    if (round.rounds > 1 && (tiling->splits > 1 || !has_fast_product(problem)))
+    if (tile->rounds > 1 && (tiling->splits > 1 || !has_fast_product(problem)))
         return "it takes 1 round where it has splits, or this layout of output or operands";
     if (shape.warps * shape.blocks_per_sm < 8)
         return "an SM has 8 or more warps that multiply, to take the loading warps' registers";
-    if (round.columns / 2 + OPERAND_REGISTERS >
+    if (tile->columns / 2 + OPERAND_REGISTERS >
         STARTING_REGISTERS(kernel_threads(shape), shape.blocks_per_sm))
         return "one wgmma must fit the registers that a thread starts with; take fewer columns or "
                "blocks";
-    round.rows = round_rows(&round);
-    round.rounds = 1;
-    round.stages = LEAST_WGMMA_STAGES;
-    return warpgroup_fault(&round, shape);
+    const char *found = line_splits_fault(problem->step, tiling);
+    return found ? found : warpgroup_fault(tile, shape);
 }
 
 static int64_t shared_bytes(const Problem *problem, const Tiling *tiling, KernelShape shape) {
@@ -106,9 +99,8 @@ static void cost(Work *work) {
 
     // One stage of the main loop.
     double late_bytes = (work->l2_bytes - work->early_bytes) / (rounds * stages);
-    double tensor = warpgroup_cycles(work) / tile_rounds(tile);
-    double shared =
-        warpgroup_passes(tile) / tile_rounds(tile) + late_bytes / SHARED_BYTES_PER_CYCLE;
+    double tensor = warpgroup_cycles(work);
+    double shared = warpgroup_passes(tile) + late_bytes / SHARED_BYTES_PER_CYCLE;
     double busiest = fmax(1.05 * tensor, 1.15 * shared);
     double serial = is_pointwise ? 130 : 330;
     double ahead = is_pointwise ? rings.patches : rings.stages;

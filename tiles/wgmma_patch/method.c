@@ -5,10 +5,7 @@
 enum { LEAST_TAPS = 3, LOOP_REGISTERS = 48, REGISTERS_PER_FRAGMENT = 12 };
 
 static bool supports(const Problem *problem) {
-    const Step *step = problem->step;
-    return step_weight_bytes(problem->program, step) > 0 &&
-           step->weights.strides[COLUMN_AXIS] == DEPTH_TILE && step->channels % DEPTH_TILE == 0 &&
-           has_patches(problem) && window_taps(step) >= LEAST_TAPS;
+    return has_patches_of_lines(problem) && window_taps(problem->step) >= LEAST_TAPS;
 }
 
 static int64_t one_patch_bytes(const Step *step, const Tile *tile) {
@@ -26,7 +23,6 @@ static void offer(TilingList *out, Tile tile) {
     const TileLimits *limits = &out->limits;
     int registers = accumulators(&tile) + LOOP_REGISTERS +
                     REGISTERS_PER_FRAGMENT * tile.rows / tile.warps_m / FRAGMENT;
-    tile.stages = LEAST_WGMMA_STAGES;
     if (warpgroup_fault(&tile, limits->shape) || tile.warps_k > 1 ||
         registers > warpgroup_registers(limits))
         return;
@@ -49,9 +45,8 @@ static const char *fault(const Problem *problem, const Tiling *tiling, KernelSha
     const Tile *tile = &tiling->tile;
     if (tile->warps_k != 1 || tile->stages > window_taps(problem->step) + 2)
         return "its warps do not share the depth, and it has at most two more stages than taps";
-    if (problem->step->channels / DEPTH_TILE % tiling->splits)
-        return "its splits take equal multiples of 64 channels";
-    return warpgroup_fault(tile, shape);
+    const char *found = line_splits_fault(problem->step, tiling);
+    return found ? found : warpgroup_pipeline_fault(tile, shape);
 }
 
 static int64_t shared_bytes(const Problem *problem, const Tiling *tiling, KernelShape shape) {

@@ -13,14 +13,17 @@ from bench.kit.arrival.steps import Journal, Json, Skipped, Step, Unfinished
 from models.noise import draw_weights
 
 SMALL = "small"
-WGMMA = "wgmma"  # a model, and its bundle, in which each of Hopper's methods has a layer
+WGMMA = "wgmma"  # a model, and its bundle, in which each use of wgmma has a layer
 WGMMA_SCHEDULE = """weft-schedule 5
-separate sequential early 1
+separate grouped_streams early 1
 step 0 map 144x3x1 tile 16x8 splits 1 {kernel}
 step 1 matmul 144x128x72 wgmma tile 128x128 {layout} stages 4 splits 1 {kernel}
 step 2 matmul 144x128x1152 wgmma_patch tile 128x64 {layout} stages 4 splits 1 {kernel}
 step 3 matmul 144x128x1152 wgmma_bulk tile 256x64 {layout} stages 4 rounds 2 splits 1 {kernel}
-step 4 matmul 144x64x128 wgmma_bulk tile 128x64 {layout} stages 4 splits 1 {kernel}
+step 4 matmul 144x64x128 wgmma_bulk tile 128x64 {layout} stages 4 splits 1 {kernel} late
+step 5 matmul 144x32x576 grouped
+step 6 matmul 144x64x32 stack tile 72x64 specialized wgmma splits 1 {kernel}
+step 7 attention 144x64x144 tile 64x64 wgmma splits 1 {kernel}
 """.format(layout="warps 8x1x1", kernel="kernel warps 8 blocks_per_sm 1")
 # The first steps are theirs, and their fused kernels get bundles of their own.
 FIRST = ("resnets-3", "mobile")

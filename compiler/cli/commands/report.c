@@ -20,7 +20,7 @@ static Status record(Session *profiled, int device, Tensor *values, const Schedu
     const WeftDevice *facts = weft_instance_device(profiled->instance);
     TRY(session_launch(profiled, POISON_NAN, arena, values));
     TaskSpans spans;
-    TRY(profile_instance(profiled->instance, schedule, arena, &spans));
+    TRY(profile_instance(profiled->instance, schedule, false, arena, &spans));
     json_t *timeline =
         analysis_timeline(plan_name(schedule->plan), facts->is_virtual ? "simulated" : "measured",
                           spans, schedule, arena);

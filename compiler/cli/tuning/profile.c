@@ -42,14 +42,14 @@ static int fastest_first(const void *a, const void *b) {
     return (left > right) - (left < right);
 }
 
-Status profile_instance(WeftInstance *instance, const Schedule *schedule, Arena *arena,
-                        TaskSpans *out_spans) {
+Status profile_instance(WeftInstance *instance, const Schedule *schedule, bool is_cold,
+                        Arena *arena, TaskSpans *out_spans) {
     bool is_virtual = weft_instance_device(instance)->is_virtual;
     int kept = is_virtual ? 1 : REAL_LAUNCHES;
     TaskTimes *times = NEW(arena, TaskTimes, schedule->order.count + 1);
     Run runs[REAL_LAUNCHES];
     WeftError error;
-    for (int i = is_virtual ? 0 : -WARMING_LAUNCHES; i < kept; i++) {
+    for (int i = is_virtual ? -is_cold : -WARMING_LAUNCHES; i < kept; i++) {
         if (!weft_run(instance, WEFT_ALL_MODELS, &error) ||
             !weft_read_timeline(instance, times, &error))
             return FAIL("%s", error.message);
@@ -113,9 +113,10 @@ static Status profile_target(const Program *program, const Target *target, int d
     WeftInstance *instance;
     TaskSpans spans = {0};
     Status status = load_target(program, target, device, arena, &instance);
-    bool needs_warming = machine_of(program, target->gpu, 0, 0).weights_stay_in_l2;
-    for (int run = 0; run <= needs_warming && !failed(status); run++)
-        status = profile_instance(instance, &target->schedule, arena, &spans);
+    if (!failed(status))
+        status = profile_instance(instance, &target->schedule,
+                                  machine_of(program, target->gpu, 0, 0).weights_stay_in_l2, arena,
+                                  &spans);
     if (!failed(status))
         *out_timeline = (Timeline){spans.items, !weft_instance_device(instance)->is_virtual};
     weft_instance_destroy(instance);

@@ -7,8 +7,8 @@
 
 // Launches all models as their inputs stand: the virtual GPU once, and a real one until a launch is
 // typical.
-MUST_CHECK Status profile_instance(WeftInstance *instance, const Schedule *schedule, Arena *arena,
-                                   TaskSpans *out_spans);
+MUST_CHECK Status profile_instance(WeftInstance *instance, const Schedule *schedule, bool is_cold,
+                                   Arena *arena, TaskSpans *out_spans);
 
 // Compiles the profiling build and runs it on zeros, unless it spills too much to be worth it.
 MUST_CHECK Status profile_schedule(const Program *program, const Schedule *schedule, const Gpu *gpu,

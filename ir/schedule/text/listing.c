@@ -209,6 +209,7 @@ static Status parse_tiling(Parser *parser, StepLine *step) {
     if (accept_word(parser, "rounds"))
         TRY(parse_int(parser, MAX_TASKS, &tile->rounds));
     tile->is_specialized = accept_word(parser, "specialized");
+    tile->uses_wgmma = accept_word(parser, "wgmma");
     tile->is_padded = accept_word(parser, "padded");
     tiling->is_streamed = accept_word(parser, "streamed");
     TRY(FIELD(parser, "splits", &tiling->splits));

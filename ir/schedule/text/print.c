@@ -18,9 +18,9 @@ void tiling_print(const Tiling *tiling, const char *method, Text *text) {
                     tile->stages);
     if (tile->rounds > 1)
         text_printf(text, " rounds %d", tile->rounds);
-    text_printf(text, "%s%s%s splits %d", tile->is_specialized ? " specialized" : "",
-                tile->is_padded ? " padded" : "", tiling->is_streamed ? " streamed" : "",
-                tiling->splits);
+    text_printf(text, "%s%s%s%s splits %d", tile->is_specialized ? " specialized" : "",
+                tile->uses_wgmma ? " wgmma" : "", tile->is_padded ? " padded" : "",
+                tiling->is_streamed ? " streamed" : "", tiling->splits);
     text_printf(text, "%s", tiling->is_flagged ? " flagged" : "");
 }
 

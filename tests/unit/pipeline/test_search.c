@@ -146,7 +146,7 @@ TEST(a_methods_version_is_of_its_own_code_without_comments) {
     Arena arena = {0};
     for (TileMethods method = tile_methods; *method; method++) {
         DeviceFiles files = {0};
-        add_method_source(*method, &arena, &files);
+        add_method_source(*method, (*method)->parts & HAS_WGMMA, &arena, &files);
         const char *own = arena_printf(&arena, "tiles/%s/", (*method)->name);
         for (int i = 0; i < files.count; i++) {
             const char *name = files.items[i]->name;

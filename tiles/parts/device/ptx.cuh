@@ -211,6 +211,14 @@ DEVICE uint4 load_matrices(unsigned row_in_shared) {
     return v;
 }
 
+DEVICE uint4 load_transposed_matrices(unsigned row_in_shared) {
+    uint4 v;
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
+                 : "r"(row_in_shared));
+    return v;
+}
+
 // The whole warp must agree.
 DEVICE void load_matrices_if(bool is_wanted, unsigned row_in_shared, uint4 &v) {
     asm volatile("{ .reg .pred wanted; setp.ne.u32 wanted, %5, 0; "

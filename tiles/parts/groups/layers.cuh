@@ -42,7 +42,8 @@ struct SourceRow {
 // Copies rows of 16-byte chunks, of which those past `real_chunks` are zeros. A
 // row's lines of chunks lie `line_pitch` apart. A few lanes share it, and work out its address
 // once. With FILLS, words of `padding` stand for those zeros.
-template <class Kernel, bool IS_UNROLLED, bool FILLS = false, class Locate>
+template <class Kernel, bool IS_UNROLLED, bool FILLS = false, int CHUNK_PITCH = CHUNK_BYTES,
+          class Locate>
 DEVICE void copy_rows(int to, int pitch, int rows, int chunks, int real_chunks, int line_pitch,
                       Locate locate, unsigned padding = 0) {
     const int shift = IS_UNROLLED && chunks > 6 ? 3
@@ -53,7 +54,7 @@ DEVICE void copy_rows(int to, int pitch, int rows, int chunks, int real_chunks, 
         const SourceRow source = locate(index >> shift);
         const int real = source.exists ? real_chunks - lane : 0;
         Address from = source.from + lane * CHUNK_BYTES;
-        const unsigned first = in_workspace(to + (index >> shift) * pitch + lane * CHUNK_BYTES);
+        const unsigned first = in_workspace(to + (index >> shift) * pitch + lane * CHUNK_PITCH);
 #pragma unroll(IS_UNROLLED ? 32 : 1)
         for (int line = 0; line < chunks; line += CHUNKS_PER_LINE, from += line_pitch)
             UNROLLED (half, 2) {
@@ -62,10 +63,10 @@ DEVICE void copy_rows(int to, int pitch, int rows, int chunks, int real_chunks, 
                     continue;
                 const bool is_wanted =
                     exists & ((IS_UNROLLED && k + (1 << shift) <= chunks) || k + lane < chunks);
-                copy_async(first + k * CHUNK_BYTES, from + 4 * half * CHUNK_BYTES,
+                copy_async(first + k * CHUNK_PITCH, from + 4 * half * CHUNK_BYTES,
                            FILLS || k < real, is_wanted & (!FILLS || k < real));
                 if constexpr (FILLS)
-                    fill_shared_16_if(is_wanted & (k >= real), first + k * CHUNK_BYTES, padding);
+                    fill_shared_16_if(is_wanted & (k >= real), first + k * CHUNK_PITCH, padding);
             }
     });
 }
@@ -76,14 +77,16 @@ struct WeightRange {
     int first_depth, chunks, end_depth; // it starts a depth tile, and the chunks are even
 };
 
-template <class Kernel, bool IS_UNROLLED>
+// Each column's chunks lie together, or else each chunk's columns, and CHUNK_PITCH from the next's.
+template <class Kernel, bool IS_UNROLLED, int CHUNK_PITCH = CHUNK_BYTES>
 DEVICE void copy_weights(int to, const DeviceAccess &weights, WeightRange range) {
     const int line_pitch = weights.strides[WIDTH_AXIS];
     const Address first =
         address_of_item(weights.address, unsigned(range.first_depth) / DEPTH_TILE, line_pitch);
-    copy_rows<Kernel, IS_UNROLLED>(
-        to, row_pitch_for(range.chunks), range.columns, range.chunks,
-        unsigned(range.end_depth - range.first_depth) / LANES, line_pitch, [&](int n) {
+    copy_rows<Kernel, IS_UNROLLED, false, CHUNK_PITCH>(
+        to, CHUNK_PITCH == CHUNK_BYTES ? row_pitch_for(range.chunks) : CHUNK_BYTES, range.columns,
+        range.chunks, unsigned(range.end_depth - range.first_depth) / LANES, line_pitch,
+        [&](int n) {
             n += range.first_column;
             return SourceRow{address_of_item(first, n, weights.strides[COLUMN_AXIS]),
                              n < range.end_column};

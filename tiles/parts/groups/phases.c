@@ -34,8 +34,23 @@ double count_phase(Work *work, double count, double instructions, double stall_c
            crowding * hypot(on_busiest, rounds * (1.6 * instructions + stall_cycles));
 }
 
+// Four warps read the weights once, and the tensor cores work beside the other warps' finishing.
+static double count_wgmma_product(Work *work, ProductPhase phase) {
+    double across = phase.warp_columns / 16,
+           count = 4 * ceil(phase.rows / 64) * ceil(phase.columns / phase.warp_columns);
+    double tensor = phase.turns * across * 2 * 16 * 16 * 16 * SCHEDULERS /
+                    gpu_flop_per_sm_cycle(work->gpu),
+           passes = count * (phase.turns * (4 * (1 + phase.conflicts) + across) + 8 * across);
+    work->l1_cycles += passes;
+    double issuing = count_phase(
+        work, count, indexing(work, 45) + across * phase.finishing + 5 * phase.turns, 220 + tensor);
+    return hypot(fmax(passes, count * tensor / SCHEDULERS), issuing);
+}
+
 // A turn is bound by its ldmatrix, which all schedulers share, or by its mma.
 double count_product(Work *work, ProductPhase phase) {
+    if (phase.uses_wgmma)
+        return count_wgmma_product(work, phase);
     double down = phase.warp_rows / 16, across = phase.warp_columns / 16,
            turns = phase.turns / phase.planes,
            count = ceil(phase.rows / phase.warp_rows) * ceil(phase.columns / phase.warp_columns) *
@@ -55,7 +70,7 @@ double count_product(Work *work, ProductPhase phase) {
 double count_projection(Work *work, int rows, int columns, int chunks) {
     int planes = count_planes(rows, columns, chunks, (KernelShape){.warps = work->warps});
     return count_product(work, (ProductPhase){rows, columns, chunks / 2.0, WARP_ROWS, WARP_COLUMNS,
-                                              planes, indexing(work, 16), 0});
+                                              planes, .finishing = indexing(work, 16)});
 }
 
 double count_group_epilogue(Work *work, double rows, double columns, double planes) {

@@ -25,6 +25,7 @@ typedef struct {
     double warp_rows, warp_columns, planes;
     double finishing; // instructions for each fragment of 16 x 16
     double conflicts; // further passes through shared memory that the rows take, for each one
+    bool uses_wgmma;
 } ProductPhase;
 
 double count_product(Work *work, ProductPhase phase);

@@ -78,6 +78,18 @@ bool has_patches(const Problem *problem) {
     return strides.next_row >= 0 && strides.next_image >= 0 && patch_pixel_pitch(step) >= 0;
 }
 
+bool has_patches_of_lines(const Problem *problem) {
+    const Step *step = problem->step;
+    return step_weight_bytes(problem->program, step) > 0 && step->channels % DEPTH_TILE == 0 &&
+           step->weights.strides[COLUMN_AXIS] == DEPTH_TILE && has_patches(problem);
+}
+
+const char *line_splits_fault(const Step *step, const Tiling *tiling) {
+    return step->channels / DEPTH_TILE % tiling->splits
+               ? "its splits take equal multiples of 64 channels"
+               : NULL;
+}
+
 // How often `rows` rows that start at a multiple of `rows` can pass a multiple of `period`.
 static int64_t most_crossings(int64_t rows, int64_t period) {
     return (period - common_divisor(rows, period) + rows - 1) / period;

@@ -11,6 +11,11 @@ static inline int64_t window_taps(const Step *step) {
 // Whether every tile's windows cover one range of pixels.
 bool has_patches(const Problem *problem);
 
+// For methods that copy a patch one line of 64 channels at a time, and the constant weights
+// likewise.
+bool has_patches_of_lines(const Problem *problem);
+const char *line_splits_fault(const Step *step, const Tiling *tiling);
+
 // Whether gaps after the rows would keep the lanes of an ldmatrix off each other's banks.
 bool wants_padding(const TilingList *out);
 

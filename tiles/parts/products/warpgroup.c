@@ -6,11 +6,14 @@ const char *warpgroup_fault(const Tile *tile, KernelShape shape) {
     if (tile->warps_m < WARPGROUP || tile->warps_m % WARPGROUP || tile->warps_n != 1 ||
         tile->columns < LEAST_COLUMNS)
         return "whole warpgroups share the rows, and each takes all of 32 or more columns";
-    if (tile->rows % (FRAGMENT * tile->warps_m))
-        return "each warp takes a multiple of 16 rows";
+    return round_rows(tile) % (FRAGMENT * tile->warps_m) ? "each warp takes a multiple of 16 rows"
+                                                         : layout_fault(tile, DEPTH_TILE, shape);
+}
+
+const char *warpgroup_pipeline_fault(const Tile *tile, KernelShape shape) {
     return tile->stages < LEAST_WGMMA_STAGES || tile->stages > MOST_WGMMA_STAGES
                ? "this pipeline has 3 to 8 stages"
-               : layout_fault(tile, DEPTH_TILE, shape);
+               : warpgroup_fault(tile, shape);
 }
 
 // Smaller layers are mostly latency, and whole bundles of them simulate slower with wgmma.
@@ -35,9 +38,9 @@ int64_t warpgroup_shared_bytes(const Problem *problem, const Tile *tile, int64_t
 // A given schedule may have the method on a GPU that lacks the instruction.
 double warpgroup_cycles(const Work *work) {
     const Tile *tile = &work->tiling->tile;
-    return 2.0 * tile->rows * tile->columns * DEPTH_TILE / gpu_flop_per_sm_cycle(work->gpu);
+    return 2.0 * round_rows(tile) * tile->columns * DEPTH_TILE / gpu_flop_per_sm_cycle(work->gpu);
 }
 
 double warpgroup_passes(const Tile *tile) {
-    return (double)tile->rows / WGMMA_ROWS * (WGMMA_ROWS + tile->columns) * LINE_PASSES;
+    return (double)round_rows(tile) / WGMMA_ROWS * (WGMMA_ROWS + tile->columns) * LINE_PASSES;
 }

@@ -5,8 +5,9 @@
 
 enum { WGMMA_ROWS = 64, LEAST_WGMMA_STAGES = 3, MOST_WGMMA_STAGES = 8 };
 
-// NULL for a valid tile.
+// NULL for a valid tile. The second is for one whose warps fill their own stages.
 const char *warpgroup_fault(const Tile *tile, KernelShape shape);
+const char *warpgroup_pipeline_fault(const Tile *tile, KernelShape shape);
 
 // Whether the search should try these methods on the problem.
 bool suits_warpgroups(const TilingList *out);
