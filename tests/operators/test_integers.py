@@ -8,6 +8,8 @@ import numpy as np
 import onnx
 import pytest
 
+from bench.peers.adapter import Model
+from bench.peers.quantization import in_int8
 from bench.studies.tool import model_files
 from bench.suite.bundles import Bundle
 from models.pictures import CREDITS, imagenet_input, photograph
@@ -258,6 +260,19 @@ def test_each_layer_of_a_real_model_is_within_a_step(name, form, require, tmp_pa
     feeds = [{given.name: 58 * it + 116 if name == "yolox_nano" else it} for it in pictures]
     path = quantize(model, tmp_path / "whole.onnx", feeds[1:], form)
     print(f"at least {check_each_layer(path, feeds[0], tmp_path, '--gpu=l4'):.3%} are exact")
+
+
+def test_symmetric_quantisers_on_inputs_alone_leave_nothing_wide(tmp_path):
+    """As NVIDIA's Model Optimizer places them: after the pool, and with zero points of 0."""
+    onnx.save(network(), tmp_path / "m.onnx")
+    (tmp_path / "int8").mkdir()
+    path = in_int8(Model(tmp_path / "m.onnx", FEEDS[0], []), tmp_path / "int8").onnx
+    text = lowered(path)
+    assert "pool i8" in text and " - 0\n" not in text
+    assert 'arena quantized[50688] "stem"' in text
+    weft("compile", path, "--gpu=a100", "--no-libraries", "-o", tmp_path / "out")
+    actual = launch(tmp_path / "out", {"m:x": FEEDS[0]["x"]}, ["m:last"], tmp_path)["m:last"]
+    assert relative_error(actual, oracle(path, FEEDS[0])["last"]) < 1e-2
 
 
 def test_weights_beyond_int8_fall_back(tmp_path):

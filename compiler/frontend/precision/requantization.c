@@ -100,9 +100,15 @@ static bool rewrite_dequantizer(const Matcher *matcher, Builder *b, const Node *
     int zero = 0, output = node->outputs.items[0];
     bool subtracts = node_is(node, "Sub") && read_whole(matcher, node, 1, &zero);
     Node cast = subtracts ? producer_of(matcher, input_of(node, 0)) : *node;
-    if (!node->is_automatic || !is(&cast, "Cast") || type_of(b, output) != TYPE_F32 ||
+    if (!node->is_automatic || !(subtracts || is(node, "Cast")) || type_of(b, output) != TYPE_F32 ||
         !shape_equal(&tensor_at(matcher, output)->shape,
-                     &tensor_at(matcher, input_of(node, 0))->shape) ||
+                     &tensor_at(matcher, input_of(node, 0))->shape))
+        return false;
+    if (subtracts && !zero) { // its cast has been rewritten already
+        build_output(b, 0, input_of(node, 0));
+        return true;
+    }
+    if (!is(&cast, "Cast") ||
         (type_of(b, input_of(&cast, 0)) != TYPE_U8 && type_of(b, input_of(&cast, 0)) != TYPE_I8))
         return false;
     b->precision = PRECISION_FP16;
@@ -230,6 +236,16 @@ static int requantized(const Matcher *matcher, Builder *b, int tensor, int step,
         for (int i = 0; i < node.inputs.count && !failed(b->status); i++)
             parts[i] = requantized(matcher, b, input_of(&node, i), step, range);
         return build_node(b, "Concat", &node, parts, node.inputs.count);
+    }
+    // Rounding keeps the order, so the layer before a max pool can store bytes.
+    if (is_private(matcher, tensor) && is(&node, "MaxPool") && node.outputs.count == 1 &&
+        is_private(matcher, input_of(&node, 0))) {
+        int bytes = requantized(matcher, b, input_of(&node, 0), step, range);
+        Precision own = b->precision;
+        b->precision = PRECISION_FP16;
+        bytes = build_again(b, &node, 0, bytes);
+        b->precision = own;
+        return bytes;
     }
     // A dequantised tensor is not worth storing for its other readers.
     if (is(&node, "Mul") && split_scalar(matcher, &node, &values, &factor) &&
