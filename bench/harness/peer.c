@@ -44,11 +44,13 @@ static Status write_job(const Exchange *exchange, int ordinal, int runs, const c
         TRY(tensor_file_write(tensor_file(exchange, *input), &exchange->samples->values[*input]));
     json_t *models = json_array();
     for (int m = 0; m < weft_bundle_model_count(session->bundle); m++)
-        json_array_append_new(models, json_pack("{ss ss so so}", "name",
-                                                weft_bundle_model_name(session->bundle, m), "onnx",
-                                                kept_model_path(session, m), "inputs",
-                                                list_tensors(exchange, m, INPUT), "outputs",
-                                                list_tensors(exchange, m, OUTPUT)));
+        json_array_append_new(models,
+                              json_pack("{ss ss sb so so}", "name",
+                                        weft_bundle_model_name(session->bundle, m), "onnx",
+                                        kept_model_path(session, m), "int8",
+                                        wants_int8(&exchange->samples->references->graphs[m]),
+                                        "inputs", list_tensors(exchange, m, INPUT), "outputs",
+                                        list_tensors(exchange, m, OUTPUT)));
     json_t *job =
         json_pack("{so si so}", "device", ordinal < 0 ? json_null() : json_integer(ordinal), "runs",
                   runs, "models", models);

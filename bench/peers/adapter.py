@@ -21,6 +21,7 @@ class Model:
     onnx: Path
     inputs: Tensors
     outputs: list[str]
+    wants_int8: bool = False  # the file is in floats, and Weft has quantised it
 
 
 @dataclass(frozen=True)

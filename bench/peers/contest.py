@@ -83,6 +83,7 @@ def run_job(peer: str, job: dict[str, Any], on_cpu: bool) -> dict[str, Any]:
             Path(model["onnx"]),
             {tensor["name"]: np.load(tensor["file"]) for tensor in model["inputs"]},
             [tensor["name"] for tensor in model["outputs"]],
+            model.get("int8", False),
         )
         for model in job["models"]
     ]

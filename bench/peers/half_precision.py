@@ -9,7 +9,7 @@ from .adapter import Model, Unavailable
 def require_converter() -> None:
     for package in ("onnx", "onnxruntime"):
         if not importlib.util.find_spec(package):
-            raise Unavailable(f"converting the models to fp16 needs the package {package}")
+            raise Unavailable(f"converting the models needs the package {package}")
 
 
 def in_half_precision(model: Model) -> Any:

@@ -1,6 +1,6 @@
 """Times one peer on the models of a job from `weft bench`.
 
-The job is {"device": a CUDA ordinal or null, "runs", "models": [{"name", "onnx", "inputs",
+The job is {"device": a CUDA ordinal or null, "runs", "models": [{"name", "onnx", "int8", "inputs",
 "outputs"}]}, where each input and output is {"name", "file"} and the files are .npy. The last line
 of stdout is {"skipped": reason} or {"times_us", "finishes_us", "device_bytes", "note"}. A failure
 is the last line of stderr.

@@ -1,5 +1,7 @@
-"""TensorRT 10 or later in fp16: an engine for each model, as a CUDA graph on its own stream."""
+"""TensorRT 10 or later: an engine for each model, as a CUDA graph on its own stream."""
 
+import tempfile
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -8,6 +10,7 @@ import tensorrt as trt
 from .adapter import Model, Runner, Unavailable, Way
 from .cuda import Buffer, Stream
 from .half_precision import in_half_precision, require_converter
+from .quantization import in_int8
 
 VERSION = f"TensorRT {trt.__version__}"
 LOGGER = trt.Logger(trt.Logger.ERROR)
@@ -15,6 +18,10 @@ PICKS_PRECISION = hasattr(trt.BuilderFlag, "FP16")  # from 11 on, the model's ty
 
 
 def _build(model: Model) -> Any:
+    if model.wants_int8:
+        require_converter()
+        with tempfile.TemporaryDirectory() as folder:
+            return _build(in_int8(model, Path(folder)))
     builder = trt.Builder(LOGGER)
     network, config = builder.create_network(0), builder.create_builder_config()
     parser = trt.OnnxParser(network, LOGGER)

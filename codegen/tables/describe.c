@@ -11,13 +11,15 @@ static int element_bytes(const Program *program, const Access *access) {
     return storage_bytes(program->buffers.items[access->buffer].storage);
 }
 
-// The types of ports after int32 move an element at a time.
+// The types after int32 move an element at a time, but for these two kinds of byte. The device
+// reads a signed one as an unsigned one with its top bit flipped.
 static int access_flags(const Program *program, const Access *access) {
     Storage storage = program->buffers.items[access->buffer].storage;
     int flags = storage >= STORAGE_I32 ? (int)storage << ACCESS_STORAGE_SHIFT : 0;
-    if (storage == STORAGE_QUANTIZED)
+    if (storage == STORAGE_QUANTIZED || storage == STORAGE_I8)
         return flags | access->is_vector * ACCESS_IS_BYTE_VECTOR |
-               buffer_of(program, access)->zero_point << ACCESS_ZERO_POINT_SHIFT;
+               (buffer_of(program, access)->zero_point + 128 * (storage == STORAGE_I8))
+                   << ACCESS_ZERO_POINT_SHIFT;
     if (storage > STORAGE_I32)
         return flags;
     return flags | (storage == STORAGE_F16 ? 0 : ACCESS_IS_F32) |

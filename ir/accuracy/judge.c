@@ -292,6 +292,7 @@ Status judge_result(Judge *judge, int output, const void *result, Arena *arena,
     comparison.result.data = (void *)result;
     Status status = reach_verdict(&comparison);
     *out_verdict = comparison.verdict;
+    out_verdict->follows_quantizer = traits->follows_quantizer;
     if (out_verdict->remark)
         out_verdict->remark = arena_printf(arena, "%s", out_verdict->remark);
     arena_free(&scratch);

@@ -30,7 +30,8 @@ typedef struct {
 
 typedef struct {
     OutputKind kind;
-    bool is_chosen;     // it depends on a ranking or a threshold, which a near tie can turn
+    bool is_chosen; // it depends on a ranking or a threshold, which a near tie can turn
+    bool follows_quantizer;
     double excess;      // the error as a multiple of what is allowed; never NaN
     double error;       // in the 2-norm, or the share that differ if whole; may be infinite
     const char *remark; // what decided it, where that is not simply the norm; else NULL

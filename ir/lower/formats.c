@@ -116,7 +116,8 @@ static bool reads_bytes(const Call *call, int input, const bool *needs_halves) {
 }
 
 // fp16 holds such a tensor exactly too, and does so if any reader would have to convert the bytes.
-void choose_quantized_formats(const Graph *graph, Arena *arena, Format *formats) {
+void choose_quantized_formats(const Graph *graph, bool prefers_signed, Arena *arena,
+                              Format *formats) {
     ByteRange *ranges = NEW(arena, ByteRange, graph->tensors.count);
     bool *needs_halves = NEW(arena, bool, graph->tensors.count), has_quantizer = false;
     FOR_EACH (const Node, node, graph->nodes) {
@@ -138,7 +139,8 @@ void choose_quantized_formats(const Graph *graph, Arena *arena, Format *formats)
         if (!is_byte_range(ranges[i]))
             continue;
         formats[i].is_quantized = true;
-        formats[i].zero_point = -ranges[i].low;
+        bool is_signed = prefers_signed && ranges[i].low >= INT8_MIN && ranges[i].high <= INT8_MAX;
+        formats[i].zero_point = is_signed ? -INT8_MIN : -ranges[i].low;
         formats[i].storage = needs_halves[i] ? STORAGE_F16 : STORAGE_QUANTIZED;
     }
 }

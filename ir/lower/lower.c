@@ -107,8 +107,7 @@ static Status append_model(const Graph *graph, Repetition repetition, bool is_fo
         return FAIL("has no outputs");
     Arena scratch = {0};
     Format *formats = choose_formats(graph, &scratch);
-    if (is_for_tiles)
-        choose_quantized_formats(graph, &scratch, formats);
+    choose_quantized_formats(graph, !is_for_tiles, &scratch, formats);
     PUSH(program->arena, &program->models,
          (Model){arena_printf(program->arena, "%s", graph->name),
                  .first_step = program->steps.count, .repetition = repetition});

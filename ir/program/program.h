@@ -51,7 +51,7 @@ typedef struct {
     void *data;   // a constant's bytes, as the device reads them
     Ints writers; // steps, in order
     Ints readers;
-    int zero_point;               // of STORAGE_QUANTIZED
+    int zero_point;               // of STORAGE_QUANTIZED and STORAGE_I8
     int64_t item_pitch, item_gap; // between the items of a batch, if it has them; a gap is unused
 } Buffer;
 

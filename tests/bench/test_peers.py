@@ -15,10 +15,11 @@ from onnx import helper, numpy_helper
 from bench.peers.adapter import Model, Runner, Way
 from bench.peers.contest import fastest
 from bench.peers.cuda import Buffer, Gpu
+from bench.peers.quantization import in_int8
 from bench.peers.torch_graph.onnx_file import read_onnx
 from models.light import miniatures, networks
 from models.light.encoder import INPUTS, Encoder, text_encoder
-from tests.harness import BUILD, assert_close, oracle, save_model
+from tests.harness import BUILD, assert_close, oracle, relative_error, save_model
 
 SCRIPT = BUILD / "share/weft/peers/run_peer.py"
 PACKAGES = {"pytorch": "torch", "tensorrt": "tensorrt", "onnxruntime": "onnxruntime", "tvm": "tvm"}
@@ -101,6 +102,21 @@ def test_on_the_cpu(peer, small_models, tmp_path, require):
     assert len(answer["times_us"]) == 3 and "on the CPU" in answer["note"]
     for file, value in expected.items():
         assert_close(np.load(file), value, file)
+
+
+def test_tensorrt_gets_symmetric_quantisers_before_every_convolution(small_models, tmp_path):
+    feed = {"images": np.random.default_rng(0).uniform(-1, 1, (1, 3, 32, 32)).astype(np.float32)}
+    (tmp_path / "int8").mkdir()
+    path = in_int8(Model(small_models[0], feed, ["scores"], True), tmp_path / "int8").onnx
+    graph = onnx.load(path).graph
+    constants = {it.name: onnx.numpy_helper.to_array(it) for it in graph.initializer}
+    makers = {node.output[0]: node for node in graph.node}
+    factors = [makers[name] for it in graph.node if it.op_type == "Conv" for name in it.input[:2]]
+    assert factors and all(node.op_type == "DequantizeLinear" for node in factors)
+    zeros = [constants[node.input[2]] for node in graph.node if "uantizeLinear" in node.op_type]
+    assert all(zero.dtype == np.int8 and not zero.any() for zero in zeros)
+    exact = oracle(small_models[0], feed)["scores"]
+    assert relative_error(oracle(path, feed)["scores"], exact) < 0.15
 
 
 def test_a_failure_is_one_last_line(small_models, tmp_path):

@@ -5,9 +5,13 @@ import subprocess
 import warnings
 from importlib.util import find_spec
 
+import onnx
 import pytest
 
+from bench.peers.adapter import Model
+from bench.peers.quantization import in_int8
 from tests.harness import BUILD, ENVIRONMENT, TOLERANCE, some_of
+from tests.reference.harness import noise
 
 pytestmark = pytest.mark.slow
 
@@ -53,15 +57,7 @@ def export_quickly(name, path):
         torch.onnx.export(model, (images[:1],), path, dynamo=False)
 
 
-@pytest.mark.parametrize(
-    "name",
-    some_of(UNFUSED, "mobilenet_v3", "efficientnet_b0", "googlenet", "ssdlite", "lraspp"),
-)
-def test_plan(name, require, tmp_path):
-    require(PROGRAM.exists(), "a build with cuDNN's headers")
-    require(find_spec("torchvision"), "PyTorch, which `make test` installs")
-    path = tmp_path / "model.onnx"
-    export_quickly(name, path)
+def replay(path):
     result = subprocess.run(
         [PROGRAM, path],
         capture_output=True,
@@ -72,10 +68,37 @@ def test_plan(name, require, tmp_path):
     )
     path.unlink()
     assert result.returncode == 0, result.stdout + result.stderr
-    found = json.loads(result.stdout)
+    return json.loads(result.stdout)
+
+
+@pytest.mark.parametrize(
+    "name",
+    some_of(UNFUSED, "mobilenet_v3", "efficientnet_b0", "googlenet", "ssdlite", "lraspp"),
+)
+def test_plan(name, require, tmp_path):
+    require(PROGRAM.exists(), "a build with cuDNN's headers")
+    require(find_spec("torchvision"), "PyTorch, which `make test` installs")
+    path = tmp_path / "model.onnx"
+    export_quickly(name, path)
+    found = replay(path)
     assert float(found["error"]) <= TOLERANCE
     assert found["products"] - found["fused"] == UNFUSED[name]
 
     require("described" in found, "cuDNN and cuBLASLt")
     assert found["described"] >= 2 * found["products"]
+    assert (found["bare_on_sm_80"], found["bare_on_sm_90"]) == (0, 0)
+
+
+def test_a_symmetric_int8_resnet_needs_no_glue_around_its_blocks(require, tmp_path):
+    require(PROGRAM.exists(), "a build with cuDNN's headers")
+    require(find_spec("torchvision"), "PyTorch, which `make test` installs")
+    path = tmp_path / "model.onnx"
+    export_quickly("resnet18", path)
+    feed = {onnx.load(path).graph.input[0].name: noise(1, 3, 112, 112)}
+    (tmp_path / "int8").mkdir()
+    found = replay(in_int8(Model(path, feed, []), tmp_path / "int8").onnx)
+    assert float(found["error"]) <= 0.05  # a near tie in one layer moves the later ones
+    assert found["products"] - found["fused"] == 2  # the stem, and the layer before the mean
+
+    require("described" in found, "cuDNN and cuBLASLt")
     assert (found["bare_on_sm_80"], found["bare_on_sm_90"]) == (0, 0)

@@ -68,11 +68,17 @@ MUST_CHECK Status call_bind(const PlannedCall *call, const Lane *lane, const CUd
                             Objects *objects, BoundCall *out_bound);
 
 // A convolution and its epilogue as finalised operations of the graph API, in order.
-enum { MOST_OPERATIONS = 7 };
+enum { MOST_OPERATIONS = 11 };
 MUST_CHECK Status graph_operations(const PlannedCall *call, Objects *objects,
                                    cudnnBackendDescriptor_t out_operations[MOST_OPERATIONS],
                                    int *out_count);
 
 static inline cudnnDataType_t cudnn_type(Storage storage) {
-    return storage == STORAGE_F16 ? CUDNN_DATA_HALF : CUDNN_DATA_FLOAT;
+    switch (storage) {
+    case STORAGE_F16: return CUDNN_DATA_HALF;
+    case STORAGE_I8: return CUDNN_DATA_INT8;
+    case STORAGE_QUANTIZED: return CUDNN_DATA_UINT8;
+    case STORAGE_I32: return CUDNN_DATA_INT32;
+    default: return CUDNN_DATA_FLOAT;
+    }
 }

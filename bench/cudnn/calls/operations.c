@@ -35,14 +35,18 @@ static Status add_stored(const Chain *chain, Role role, Descriptor *out_tensor) 
 }
 
 // Makes `value` the result of the operation that comes next.
-static Status add_result(Chain *chain) {
+static Status add_result(Chain *chain, Storage storage) {
     if (chain->count + 1 == chain->total)
         return add_stored(chain, ROLE_OUTPUT, &chain->value);
     Image between = chain->call->images[ROLE_OUTPUT];
-    between.storage = STORAGE_F32;
+    between.storage = storage;
     between.pitch = between.channels;
     return add_tensor(chain->objects, &between, tensor_id(ROLE_COUNT) + chain->count, true,
                       &chain->value);
+}
+
+static Storage storage_of_sums(const PlannedCall *call) {
+    return call->images[ROLE_FILTER].storage == STORAGE_I8 ? STORAGE_I32 : STORAGE_F32;
 }
 
 static Status add_geometry(const Chain *chain, Descriptor *out_geometry) {
@@ -50,7 +54,7 @@ static Status add_geometry(const Chain *chain, Descriptor *out_geometry) {
     const int64_t axes = 2, before[] = {y->pad_before, x->pad_before},
                   after[] = {y->pad_after, x->pad_after}, strides[] = {y->stride, x->stride},
                   dilations[] = {y->dilation, x->dilation};
-    cudnnDataType_t sums = CUDNN_DATA_FLOAT;
+    cudnnDataType_t sums = cudnn_type(storage_of_sums(chain->call));
     cudnnConvolutionMode_t mode = CUDNN_CROSS_CORRELATION;
     const Setting settings[] = {
         {CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, 1, &sums},
@@ -71,7 +75,7 @@ static Status add_convolution(Chain *chain) {
     TRY(add_stored(chain, ROLE_INPUT, &input));
     TRY(add_stored(chain, ROLE_FILTER, &filter));
     TRY(add_geometry(chain, &geometry));
-    TRY(add_result(chain));
+    TRY(add_result(chain, storage_of_sums(chain->call)));
     const float one = 1, zero = 0;
     const cudnnBackendAttributeType_t link = CUDNN_TYPE_BACKEND_DESCRIPTOR;
     const Setting settings[] = {
@@ -101,7 +105,7 @@ static Status add_pointwise(Chain *chain, cudnnPointwiseMode_t mode, Descriptor 
     Descriptor function, first = chain->value;
     TRY(backend_build(chain->objects, CUDNN_BACKEND_POINTWISE_DESCRIPTOR, function_settings,
                       COUNT_OF(function_settings), &function));
-    TRY(add_result(chain));
+    TRY(add_result(chain, STORAGE_F32));
     const float one = 1;
     const cudnnBackendAttributeType_t link = CUDNN_TYPE_BACKEND_DESCRIPTOR;
     const Setting settings[] = {
@@ -122,6 +126,17 @@ static Status combine_with(Chain *chain, cudnnPointwiseMode_t mode, Role role) {
     Descriptor tensor;
     TRY(add_stored(chain, role, &tensor));
     return add_pointwise(chain, mode, tensor, 0);
+}
+
+static Status add_residual(Chain *chain) {
+    if (!call_has(chain->call, ROLE_RESIDUAL_SCALE))
+        return combine_with(chain, CUDNN_POINTWISE_ADD, ROLE_RESIDUAL);
+    Descriptor sums = chain->value;
+    TRY(add_stored(chain, ROLE_RESIDUAL, &chain->value));
+    TRY(combine_with(chain, CUDNN_POINTWISE_MUL, ROLE_RESIDUAL_SCALE));
+    Descriptor scaled = chain->value;
+    chain->value = sums;
+    return add_pointwise(chain, CUDNN_POINTWISE_ADD, scaled, 0);
 }
 
 // cuDNN has no hard sigmoid.
@@ -158,9 +173,12 @@ Status graph_operations(const PlannedCall *call, Objects *objects,
                         Descriptor out_operations[MOST_OPERATIONS], int *out_count) {
     Chain chain = {call, objects, .total = count_operations(call)};
     TRY(add_convolution(&chain));
-    TRY(combine_with(&chain, CUDNN_POINTWISE_ADD, ROLE_RESIDUAL));
+    TRY(combine_with(&chain, CUDNN_POINTWISE_MUL, ROLE_SCALES));
+    TRY(add_residual(&chain));
     TRY(combine_with(&chain, CUDNN_POINTWISE_ADD, ROLE_BIAS));
     TRY(add_activation(&chain));
+    TRY(combine_with(&chain, CUDNN_POINTWISE_MUL, ROLE_OUTPUT_SCALE));
+    TRY(combine_with(&chain, CUDNN_POINTWISE_ADD, ROLE_ZERO_POINT));
     for (int i = 0; i < chain.count; i++)
         out_operations[i] = chain.operations[i];
     *out_count = chain.count;

@@ -1,9 +1,11 @@
 // A step's weights and bias, laid out again as the libraries read them. The weights keep their
-// bits.
+// bits, unless they are a quantised layer's in fp16, which take its scales.
 #include "bench/cudnn/plan/planning.h"
 
 #include "bench/cudnn/plan/step_value.h"
 #include "support/numbers.h"
+
+#include <string.h>
 
 static Image add_constant(CudnnPlan *plan, const Step *step, Image shape, void **out_data) {
     shape.pitch = shape.channels;
@@ -18,13 +20,21 @@ static const uint16_t *weights_of(const CudnnPlan *plan, const Step *step) {
     return plan->glue.buffers.items[step->weights.buffer].data;
 }
 
-Image plan_add_filter(CudnnPlan *plan, const Step *step, int parts) {
+static float scale_at(const CudnnPlan *plan, const Step *step, const Point *point) {
+    if (!step->has_scales)
+        return 1;
+    const float *values = buffer_of(plan->source, &step->bias)->data;
+    return values[access_place(&step->bias, point) + step->bias.walks[0].stride];
+}
+
+Image plan_add_filter(CudnnPlan *plan, const Step *step, int parts, Storage storage) {
     int columns = (int)step->extent[COLUMN_AXIS], padded = (int)round_up(columns, LANES);
     int taps = step->window[0].taps * step->window[1].taps;
-    int channels = step->kind == STEP_DEPTHWISE ? 1 : step->channels / parts;
+    int channels = tap_channels(step) / parts;
     void *data;
     Image filter = add_constant(plan, step,
-                                (Image){.images = (int)step->extent[GROUP_AXIS] * padded,
+                                (Image){.storage = storage,
+                                        .images = (int)step->extent[GROUP_AXIS] * padded,
                                         .height = step->window[0].taps,
                                         .width = step->window[1].taps,
                                         .channels = channels},
@@ -33,10 +43,14 @@ Image plan_add_filter(CudnnPlan *plan, const Step *step, int parts) {
     for (int output = 0; output < filter.images; output++) {
         Point point = {.at = {[GROUP_AXIS] = output / padded, [COLUMN_AXIS] = output % padded}};
         int first_channel = output % padded / (padded / parts) * channels;
-        uint16_t *next = (uint16_t *)data + (int64_t)output * taps * channels;
+        float scale =
+            storage == STORAGE_F16 && output % padded < columns ? scale_at(plan, step, &point) : 1;
+        int64_t next = (int64_t)output * taps * channels;
         for (int tap = 0; output % padded < columns && tap < taps; tap++)
             for (int channel = 0; channel < channels; channel++)
-                *next++ = weights[weight_place(step, &point, tap, first_channel + channel)];
+                store_element(data, storage, next++,
+                              scale * weight_at(step, weights, STORAGE_F16, &point, tap,
+                                                first_channel + channel));
     }
     return filter;
 }
@@ -77,9 +91,13 @@ Image plan_add_bias(CudnnPlan *plan, const Step *step, int channels, Storage sto
     return bias;
 }
 
-Image plan_add_scalar(CudnnPlan *plan, const Step *step, float value) {
+Image plan_add_floats(CudnnPlan *plan, const Step *step, int channels, const float *values) {
     void *data;
-    Image scalar = add_constant(plan, step, (Image){0, 0, STORAGE_F32, 1, 1, 1, 1, 0}, &data);
-    *(float *)data = value;
-    return scalar;
+    Image image = add_constant(plan, step, (Image){0, 0, STORAGE_F32, 1, 1, 1, channels, 0}, &data);
+    memcpy(data, values, (size_t)channels * sizeof *values);
+    return image;
+}
+
+Image plan_add_scalar(CudnnPlan *plan, const Step *step, float value) {
+    return plan_add_floats(plan, step, 1, &value);
 }

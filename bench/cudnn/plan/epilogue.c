@@ -2,6 +2,8 @@
 // activation into a copy of it gives back the formula's own result exactly when they are the same.
 #include "bench/cudnn/plan/planning.h"
 
+#include <math.h>
+
 static int with_number(Formula *formula, TermKind kind, int x, float number) {
     return formula_binary(formula, kind, x, formula_constant(formula, number));
 }
@@ -36,11 +38,12 @@ static bool is_activation_of(Formula *formula, Activation activation, int x) {
 
 // A formula keeps the model's own constants apart, for refit. Here only their float values count.
 static Formula with_plain_constants(Arena *arena, const Formula *formula) {
-    Formula copy = {arena, .result = formula->result};
+    Formula copy = {.arena = arena};
     int *plain = NEW(arena, int, formula->terms.count);
     for (int i = 0; i < formula->terms.count; i++) {
         Term term = formula->terms.items[i];
         term.is_weight = false;
+        term.kind = term.kind == TERM_ROUGH_SIGMOID ? TERM_SIGMOID : term.kind;
         term.constant = (float)term.constant;
         for (int k = 0; k < term_info(term.kind)->arity; k++)
             term.arguments[k] = plain[term.arguments[k]];
@@ -48,24 +51,64 @@ static Formula with_plain_constants(Arena *arena, const Formula *formula) {
         while (!terms_equal(&copy.terms.items[plain[i]], &term))
             plain[i]++;
     }
+    copy.result = plain[formula->result];
     return copy;
 }
 
-bool recognize_epilogue(const Step *step, Activation *out_activation) {
+// Where the term is a product with a constant, moves to the other factor and returns that constant.
+static float peel_factor(const Formula *formula, int *term) {
+    const Term *terms = formula->terms.items, *product = &terms[*term];
+    for (int i = 0; product->kind == TERM_MULTIPLY && i < 2; i++)
+        if (terms[product->arguments[i]].kind == TERM_CONSTANT) {
+            *term = product->arguments[1 - i];
+            return (float)terms[product->arguments[i]].constant;
+        }
+    return 1;
+}
+
+static void peel_quantizer(Formula *formula, Epilogue *epilogue) {
+    const Term *terms = formula->terms.items, *last = &terms[formula->result];
+    if ((last->kind != TERM_CLAMP && last->kind != TERM_SATURATE) ||
+        terms[last->arguments[1]].kind != TERM_CONSTANT ||
+        terms[last->arguments[2]].kind != TERM_CONSTANT)
+        return;
+    epilogue->low = (float)terms[last->arguments[1]].constant;
+    epilogue->high = (float)terms[last->arguments[2]].constant;
+    formula->result = last->arguments[0];
+    epilogue->output_scale = peel_factor(formula, &formula->result);
+}
+
+static int find_residual(Formula *formula, Epilogue *epilogue) {
+    int operand = formula_input(formula, 1);
+    for (int i = 0; i < formula->terms.count; i++) {
+        int factor = i;
+        float scale = peel_factor(formula, &factor);
+        if (factor == operand && i != operand) {
+            epilogue->residual_scale = scale;
+            return i;
+        }
+    }
+    return operand;
+}
+
+bool recognize_epilogue(const Step *step, Epilogue *out_epilogue) {
     if (step->operand_count > 1)
         return false;
+    *out_epilogue = (Epilogue){ACTIVATION_NONE, 1, 1, -INFINITY, INFINITY};
     Arena scratch = {0};
     Formula copy = with_plain_constants(&scratch, &step->formula);
+    peel_quantizer(&copy, out_epilogue);
     int value = formula_input(&copy, 0), sums[] = {value, value};
     if (step->operand_count) {
-        sums[0] = formula_binary(&copy, TERM_ADD, value, formula_input(&copy, 1));
-        sums[1] = formula_binary(&copy, TERM_ADD, formula_input(&copy, 1), value);
+        int residual = find_residual(&copy, out_epilogue);
+        sums[0] = formula_binary(&copy, TERM_ADD, value, residual);
+        sums[1] = formula_binary(&copy, TERM_ADD, residual, value);
     }
     Activation found = ACTIVATION_NONE;
     while (found < ACTIVATION_COUNT && !is_activation_of(&copy, found, sums[0]) &&
            !is_activation_of(&copy, found, sums[1]))
         found++;
     arena_free(&scratch);
-    *out_activation = found;
+    out_epilogue->activation = found;
     return found < ACTIVATION_COUNT;
 }

@@ -30,7 +30,8 @@ PlannedCall plan_add_kernel(CudnnPlan *plan, const Step *step) {
 Image image_at(const CudnnPlan *plan, const Access *access, Image shape) {
     const int extents[] = {shape.images, shape.height, shape.width};
     int64_t pitch = shape.channels, pixels_inside = 1;
-    bool fits = access->is_vector;
+    shape.storage = plan->glue.buffers.items[access->buffer].storage;
+    bool fits = access->is_vector && access->offset * storage_bytes(shape.storage) % 16 == 0;
     for (int i = COUNT_OF(extents) - 1; i >= 0; i--) {
         if (extents[i] == 1)
             continue;
@@ -41,7 +42,6 @@ Image image_at(const CudnnPlan *plan, const Access *access, Image shape) {
     }
     shape.buffer = fits && pitch >= shape.channels ? access->buffer : NO_BUFFER;
     shape.offset = (int)access->offset;
-    shape.storage = plan->glue.buffers.items[access->buffer].storage;
     shape.pitch = (int)pitch;
     return shape;
 }
@@ -54,13 +54,13 @@ int window_outputs(const CallWindow *window, int input_extent) {
 
 static Status add_layer(CudnnPlan *plan, const Step *step) {
     Layer layer = {.step = step};
-    if (step->has_scales)
-        return FAIL("the baseline has no quantised layer; compare with the model in fp16");
-    if (is_present(&step->weights) && step->operand_type == OPERAND_F16) {
+    if (is_present(&step->weights) && step->operand_type == OPERAND_I8) {
+        TRY(add_integer_routes(plan, &layer));
+    } else if (is_present(&step->weights) && step->operand_type == OPERAND_F16) {
         TRY(add_convolution_routes(plan, &layer));
     } else {
         add_pooling_route(plan, &layer);
-        PUSH(plan->glue.arena, &layer.routes, (Route){{plan_add_kernel(plan, step)}, 1});
+        add_kernel_route(plan, &layer);
     }
     PUSH(plan->glue.arena, &plan->layers, layer);
     return OK;
@@ -83,7 +83,21 @@ static void order_issues(CudnnPlan *plan) {
         }
 }
 
+// cuDNN's integer engines take only signed bytes. Every step keeps its meaning.
+static const Program *with_signed_bytes(const Program *given, Arena *arena) {
+    Program *program = arena_copy(arena, given, sizeof *given);
+    program->buffers.items =
+        arena_copy(arena, given->buffers.items, (size_t)given->buffers.count * sizeof(Buffer));
+    FOR_EACH (Buffer, buffer, program->buffers)
+        if (buffer->storage == STORAGE_QUANTIZED) {
+            buffer->storage = STORAGE_I8;
+            buffer->zero_point -= 128;
+        }
+    return program;
+}
+
 Status cudnn_plan(const Program *source, Arena *arena, CudnnPlan *out_plan) {
+    source = with_signed_bytes(source, arena);
     *out_plan = (CudnnPlan){source, .glue.arena = arena};
     Program *glue = &out_plan->glue;
     FOR_EACH (Buffer, buffer, source->buffers) {

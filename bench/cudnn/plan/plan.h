@@ -43,7 +43,11 @@ typedef enum {
     ROLE_OUTPUT,
     ROLE_BIAS,
     ROLE_RESIDUAL,
-    ROLE_SLOPE, // one fp32 each, for the hard activations
+    ROLE_SCALES,         // fp32, for each channel of a sum of integers
+    ROLE_RESIDUAL_SCALE, // one fp32 each, as are the rest
+    ROLE_OUTPUT_SCALE,
+    ROLE_ZERO_POINT,
+    ROLE_SLOPE, // for the hard activations
     ROLE_INTERCEPT,
     ROLE_COUNT,
 } Role;
@@ -52,7 +56,8 @@ typedef struct {
     int taps, stride, dilation, pad_before, pad_after;
 } CallWindow;
 
-// A convolution computes activation(input * filter + residual + bias).
+// A convolution computes activation(scales (input * filter) + residual_scale residual + bias)
+// output_scale + zero_point. Bytes are read as they are, and stored rounded and saturated.
 typedef struct {
     CallKind kind;
     int kernel;

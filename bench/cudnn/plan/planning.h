@@ -17,16 +17,26 @@ Image image_at(const CudnnPlan *plan, const Access *access, Image shape);
 // The outputs that cuDNN expects of a window.
 int window_outputs(const CallWindow *window, int input_extent);
 
-// Whether the formula is activation(value), or activation(value + operand) where there is one.
-bool recognize_epilogue(const Step *step, Activation *out_activation);
+// activation(value + residual_scale operand). A quantiser may follow, which multiplies by
+// `output_scale`, rounds, and keeps the result from `low` to `high`. Without one those are
+// infinite.
+typedef struct {
+    Activation activation;
+    float residual_scale, output_scale, low, high;
+} Epilogue;
+
+bool recognize_epilogue(const Step *step, Epilogue *out_epilogue);
 
 // A MATMUL or DEPTHWISE step's weights in cuDNN's order, with each of its groups cut into `parts`.
-Image plan_add_filter(CudnnPlan *plan, const Step *step, int parts);
+Image plan_add_filter(CudnnPlan *plan, const Step *step, int parts, Storage storage);
 int count_diagonal_blocks(const CudnnPlan *plan, const Step *step);
 Image plan_add_bias(CudnnPlan *plan, const Step *step, int channels, Storage storage);
+Image plan_add_floats(CudnnPlan *plan, const Step *step, int channels, const float *values);
 Image plan_add_scalar(CudnnPlan *plan, const Step *step, float value);
 
 MUST_CHECK Status add_convolution_routes(CudnnPlan *plan, Layer *layer);
+MUST_CHECK Status add_integer_routes(CudnnPlan *plan, Layer *layer);
+void add_kernel_route(CudnnPlan *plan, Layer *layer);  // with no library
 void add_pooling_route(CudnnPlan *plan, Layer *layer); // where cuDNN has one
 
 void plan_memory(CudnnPlan *plan);

@@ -69,13 +69,17 @@ static bool describe_reduction(const CudnnPlan *plan, const Step *step, PlannedC
 void add_pooling_route(CudnnPlan *plan, Layer *layer) {
     const Step *step = layer->step;
     PlannedCall call = call_new(CALL_POOLING);
-    bool is_described = (step->kind == STEP_POOL && step->operand_type == OPERAND_F16 &&
+    bool is_described = (step->kind == STEP_POOL && !operand_is_wide(step->operand_type) &&
                          describe_window(plan, step, &call)) ||
                         (step->kind == STEP_REDUCE && describe_reduction(plan, step, &call));
-    Activation activation;
-    if (is_described && !step->operand_count && recognize_epilogue(step, &activation) &&
-        activation == ACTIVATION_NONE && call_has(&call, ROLE_INPUT) &&
-        call_has(&call, ROLE_OUTPUT) && call.images[ROLE_INPUT].storage <= STORAGE_F32 &&
-        call.images[ROLE_INPUT].storage == call.images[ROLE_OUTPUT].storage)
+    if (!is_described)
+        return;
+    const Buffer *input = buffer_of(plan->source, &step->input),
+                 *output = buffer_of(plan->source, &step->output);
+    bool keeps_bytes = input->storage == STORAGE_I8 && call.pooling == POOLING_MAX &&
+                       input->zero_point == output->zero_point;
+    if (step_has_bare_formula(step) && call_has(&call, ROLE_INPUT) &&
+        call_has(&call, ROLE_OUTPUT) && (input->storage <= STORAGE_F32 || keeps_bytes) &&
+        input->storage == output->storage)
         PUSH(plan->glue.arena, &layer->routes, (Route){{call}, 1});
 }

@@ -37,20 +37,36 @@ int64_t weight_place(const Step *step, const Point *point, int tap, int channel)
 }
 
 float load_element(const void *data, Storage storage, int64_t place) {
-    return storage == STORAGE_F16 ? half_to_float(((const uint16_t *)data)[place])
-                                  : ((const float *)data)[place];
+    return storage == STORAGE_F16  ? half_to_float(((const uint16_t *)data)[place])
+           : storage == STORAGE_I8 ? (float)((const int8_t *)data)[place]
+                                   : ((const float *)data)[place];
 }
 
 void store_element(void *data, Storage storage, int64_t place, float value) {
     if (storage == STORAGE_F16)
         ((uint16_t *)data)[place] = half_from_float(value);
+    else if (storage == STORAGE_I8)
+        ((int8_t *)data)[place] = (int8_t)rintf(fminf(fmaxf(value, INT8_MIN), INT8_MAX));
     else
         ((float *)data)[place] = value;
 }
 
+int tap_channels(const Step *step) {
+    return step->kind == STEP_MATMUL ? step->channels * operand_packing(step->operand_type) : 1;
+}
+
+float weight_at(const Step *step, const void *weights, Storage storage, const Point *point, int tap,
+                int channel) {
+    if (step->operand_type == OPERAND_I8)
+        return load_element(weights, STORAGE_I8,
+                            2 * weight_place(step, point, tap, channel / 2) + channel % 2);
+    return load_element(weights, storage, weight_place(step, point, tap, channel));
+}
+
 static float load(const Reader *reader, const Access *access, int64_t place) {
-    return load_element(reader->contents[access->buffer],
-                        reader->program->buffers.items[access->buffer].storage, place);
+    const Buffer *buffer = buffer_of(reader->program, access);
+    return load_element(reader->contents[access->buffer], buffer->storage, place) -
+           (float)buffer->zero_point;
 }
 
 static float load_or_zero(const Reader *reader, const Access *access, const Point *point) {
@@ -151,21 +167,27 @@ static float pool_at(const Reader *reader, Point point) {
 
 static float convolve_at(const Reader *reader, Point point) {
     const Step *step = reader->step;
-    int channels = step->kind == STEP_MATMUL ? step->channels : 1;
-    double sum = load_or_zero(reader, &step->bias, &point);
+    // The bias of a product of bytes expects them unsigned, and with their zero point.
+    int added = step->operand_type == OPERAND_I8
+                    ? buffer_of(reader->program, &step->input)->zero_point + 128
+                    : 0;
+    double sum = 0;
     for (int tap = 0; tap < step->window[0].taps * step->window[1].taps; tap++) {
         Point source = point;
-        bool is_in_mean;
-        if (!move_to_tap(step, tap, &source, &is_in_mean))
-            continue;
+        bool is_in_mean, is_inside = move_to_tap(step, tap, &source, &is_in_mean);
         if (step->kind == STEP_MATMUL)
             source.at[COLUMN_AXIS] = 0;
         int64_t pixel = access_place(&step->input, &source);
-        for (int channel = 0; channel < channels; channel++)
-            sum += load(reader, &step->input, pixel + channel) *
-                   load(reader, &step->weights, weight_place(step, &point, tap, channel));
+        for (int channel = 0; (is_inside || added) && channel < tap_channels(step); channel++)
+            sum += ((is_inside ? load(reader, &step->input, pixel + channel) : 0) + (float)added) *
+                   weight_at(step, reader->contents[step->weights.buffer],
+                             buffer_of(reader->program, &step->weights)->storage, &point, tap,
+                             channel);
     }
-    return (float)sum;
+    if (step->has_scales)
+        sum *= load(reader, &step->bias,
+                    access_place(&step->bias, &point) + step->bias.walks[0].stride);
+    return (float)(sum + load_or_zero(reader, &step->bias, &point));
 }
 
 static float normalize_at(const Reader *reader, Point point) {

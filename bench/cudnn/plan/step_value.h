@@ -20,3 +20,8 @@ void store_element(void *data, Storage storage, int64_t place, float value);
 // `contents` has, by buffer, the bytes of at least those that the step reads.
 void step_values(const Program *program, const Step *step, void *const *contents,
                  const Point *points, int count, float *out_values);
+
+// The input's elements that each tap of a MATMUL or DEPTHWISE step multiplies, and their weights.
+int tap_channels(const Step *step);
+float weight_at(const Step *step, const void *weights, Storage storage, const Point *point, int tap,
+                int channel);

@@ -121,7 +121,7 @@ static const char *describe_choices(const Baseline *baseline, Launch launch) {
         own += is_own;
         own_flop += is_own ? step_flop(step) : 0;
         all_flop += step_flop(step);
-        split += route->count > 1;
+        split += call && route->calls[route->count - 1].kind == CALL_KERNEL;
     }
     size_t cudnn = baseline->libraries.cudnnGetVersion(),
            cublaslt = baseline->libraries.cublasLtGetVersion();

@@ -68,6 +68,13 @@ static Status fetch(const Baseline *baseline, int index, Arena *arena, void **ou
                   cuMemcpyDtoH_v2(*out_data, baseline->buffers[index], bytes));
 }
 
+// A byte has no NaN, so it gets the far end of its range.
+static float poison_for(const Buffer *output, float expected) {
+    if (output->storage != STORAGE_I8)
+        return NAN;
+    return expected + (float)output->zero_point < 0 ? INT8_MAX : INT8_MIN;
+}
+
 Status spot_check_new(const Baseline *baseline, const Step *step, Random *random, Arena *arena,
                       SpotCheck *out_check) {
     const Program *source = baseline->plan.source;
@@ -90,18 +97,20 @@ Status spot_check_new(const Baseline *baseline, const Step *step, Random *random
     TRY(fetch(baseline, step->output.buffer, arena, &out_check->poisoned));
     for (int i = 0; i < SPOT_COUNT; i++)
         store_element(out_check->poisoned, output->storage,
-                      access_place(&step->output, &out_check->points[i]), NAN);
+                      access_place(&step->output, &out_check->points[i]),
+                      poison_for(output, out_check->expected[i]));
     return OK;
 }
 
-static double relative_error(const SpotCheck *check, Storage storage) {
+static double relative_error(const SpotCheck *check, const Buffer *output) {
     double difference = 0, size = 0;
     for (int i = 0; i < SPOT_COUNT; i++) {
         double expected = check->expected[i];
         if (!(fabs(expected) < HALF_MAX / 2))
             continue; // made-up inputs may overflow, and that is no fault of the candidate's
-        double found = load_element(check->found, storage,
-                                    access_place(&check->step->output, &check->points[i]));
+        double found = load_element(check->found, output->storage,
+                                    access_place(&check->step->output, &check->points[i])) -
+                       (double)output->zero_point;
         difference += (found - expected) * (found - expected);
         size += expected * expected;
     }
@@ -132,6 +141,6 @@ Status spot_check_route(const Stopwatch *stopwatch, const SpotCheck *check,
     TRY(route_launch(baseline, bound, stopwatch->stream));
     TRY(BENCH(device, cuCtxSynchronize()));
     TRY(DRIVER(device, cuMemcpyDtoH_v2(check->found, address, bytes)));
-    double error = relative_error(check, output->storage);
+    double error = relative_error(check, output);
     return error <= TOLERANCE ? OK : FAIL("its result is wrong, with an error of %.2g", error);
 }

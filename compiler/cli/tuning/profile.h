@@ -5,8 +5,8 @@
 #include "runtime/weft.h"
 #include "search/trials.h"
 
-// Launches all models as their inputs stand: the virtual GPU once, and a real one until a launch is
-// typical.
+// Launches all models as their inputs stand: a real GPU until a launch is typical, and the virtual
+// one once, or twice if its caches are cold.
 MUST_CHECK Status profile_instance(WeftInstance *instance, const Schedule *schedule, bool is_cold,
                                    Arena *arena, TaskSpans *out_spans);
 

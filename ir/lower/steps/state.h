@@ -31,7 +31,9 @@ typedef struct {
 
 // Both are by tensor. The second changes the formats of quantised tensors.
 Format *choose_formats(const Graph *graph, Arena *arena);
-void choose_quantized_formats(const Graph *graph, Arena *arena, Format *formats);
+// With `prefers_signed`, a tensor that int8 can hold has its zero in the middle of a byte's range.
+void choose_quantized_formats(const Graph *graph, bool prefers_signed, Arena *arena,
+                              Format *formats);
 Storage constant_storage(const Tensor *constant);
 Storage port_storage(ElementType type);
 

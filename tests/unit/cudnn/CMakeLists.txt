@@ -10,7 +10,7 @@ endif()
 add_library(cudnn_test_graphs STATIC ../pipeline/random_graph.c)
 target_link_libraries(cudnn_test_graphs PUBLIC weft_ir PkgConfig::CMOCKA)
 pkg_check_modules(OPENBLAS REQUIRED IMPORTED_TARGET openblas)
-set(libraries cudnn_test_graphs weft_bench_cudnn weft_passes PkgConfig::OPENBLAS)
+set(libraries cudnn_test_graphs weft_bench_cudnn weft_precision PkgConfig::OPENBLAS)
 weft_unit_tests(${libraries})
 
 add_executable(replay_cudnn_plan programs/replay_cudnn_plan.c replay.c deviceless.c)

@@ -124,7 +124,7 @@ int count_bare_layers(const Libraries *libraries, const CudnnPlan *plan) {
         int engines = 0;
         FOR_EACH (Route, route, layer->routes) {
             const PlannedCall *call = route_library_call(route);
-            if (!engines && route->count > 1 && call->kind == CALL_GRAPH)
+            if (!engines && route->count > 1 && call && call->kind == CALL_GRAPH)
                 engines = count_engines(libraries, call);
         }
         bare += step_flop(layer->step) > 0 && !engines;

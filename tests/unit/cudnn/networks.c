@@ -93,6 +93,50 @@ Graph mobile_network(Random *random, Arena *arena) {
     return network->graph;
 }
 
+static int quantized(Network *network, int x, float step, int zero_point) {
+    Graph *graph = &network->graph;
+    int scale = number(network, step),
+        zero = graph_add_tensor(graph, "zero", TYPE_I8, (Shape){0},
+                                arena_copy(graph->arena, &(int64_t){zero_point}, sizeof(int64_t)));
+    return APPLY("DequantizeLinear", APPLY("QuantizeLinear", x, scale, zero), scale, zero);
+}
+
+static int convolve_bytes(Network *network, int x, int64_t outputs, int64_t taps, int64_t groups) {
+    int64_t inputs = network->graph.tensors.items[x].shape.dims[1] / groups;
+    float largest = 2 / sqrtf((float)(inputs * taps * taps));
+    int filter = constant(network, SHAPE(outputs, inputs, taps, taps), largest);
+    float *weights = network->graph.tensors.items[filter].data;
+    Tensor *bytes = &network->graph.tensors.items[filter];
+    int64_t count = shape_elements(&bytes->shape),
+            *whole = NEW(network->graph.arena, int64_t, count);
+    for (int64_t i = 0; i < count; i++)
+        whole[i] = lrintf(weights[i] / largest * 127);
+    bytes->type = TYPE_I8;
+    bytes->data = whole;
+    filter = APPLY("DequantizeLinear", filter, number(network, largest / 127));
+    Node node = new_node(&network->graph, "Conv", "conv",
+                         TENSORS(x, filter, constant(network, SHAPE(outputs), 1)));
+    node_set_ints(network->graph.arena, &node, "group", &groups, 1);
+    return add_window(network, node, taps, 1);
+}
+
+Graph quantized_network(Random *random, Arena *arena) {
+    Network *network = &(Network){{.name = "quantized", .arena = arena}, random};
+    int x = quantized(network, add_input(&network->graph, "x", SHAPE(1, 64, 5, 4)), 1.0f / 127, 0);
+    x = quantized(network, APPLY("Relu", convolve_bytes(network, x, 64, 3, 1)), 0.03f, 0);
+    x = quantized(network, pool(network, "MaxPool", x), 0.03f, 0);
+    x = APPLY("Relu", APPLY("Add", convolve_bytes(network, x, 64, 3, 1), x));
+    x = convolve_bytes(network, quantized(network, x, 0.03f, -128), 64, 3, 1);
+    x = quantized(network, APPLY("Mul", x, APPLY("Sigmoid", x)), 0.04f, -100);
+    x = quantized(network, convolve_bytes(network, x, 64, 1, 1), 0.08f, 7);
+    x = quantized(network, convolve_bytes(network, x, 64, 1, 1), 0.1f, 0);
+    x = quantized(network, convolve_bytes(network, x, 64, 3, 64), 0.1f, -5);
+    PUSH(arena, &network->graph.outputs, convolve_bytes(network, x, 5, 1, 1));
+    FOR_EACH (Node, node, network->graph.nodes)
+        node->is_automatic = true;
+    return network->graph;
+}
+
 Models both_networks(Arena *arena) {
     Random random = {3};
     Models models = {.arena = arena};

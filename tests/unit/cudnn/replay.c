@@ -2,6 +2,7 @@
 
 #include "bench/cudnn/plan/step_value.h"
 #include "compiler/frontend/passes/passes.h"
+#include "compiler/frontend/precision/rules.h"
 #include "ir/lower/lower.h"
 #include "ir/reference/reference.h"
 #include "tests/unit/check.h"
@@ -22,6 +23,8 @@ void models_add(Models *models, Graph graph, Random *random) {
     for (int i = 0; i < graph.outputs.count; i++)
         PUSH(arena, &models->tensors, outputs[i]);
     assert_ok(run_passes(&graph));
+    assert_ok(keep_quantized_values_whole(&graph));
+    assert_ok(simplify_quantizers(&graph));
     assert_ok(lower_graph_for_libraries(&graph, &models->program));
     PUSH(arena, &models->graphs, graph);
 }
@@ -62,7 +65,8 @@ static void replay_kernel(const Program *glue, const Step *step, void *const *co
     static Point points[RUN];
     float values[RUN];
     void *output = contents[step->output.buffer];
-    Storage storage = glue->buffers.items[step->output.buffer].storage;
+    Storage storage = buffer_of(glue, &step->output)->storage;
+    float zero = (float)buffer_of(glue, &step->output)->zero_point;
     int64_t columns = step->extent[COLUMN_AXIS], total = step_rows(step) * columns;
     for (int64_t first = 0; first < total; first += RUN) {
         int count = (int)min_i64(RUN, total - first);
@@ -74,10 +78,11 @@ static void replay_kernel(const Program *glue, const Step *step, void *const *co
         step_values(glue, step, contents, points, count, values);
         for (int i = 0; i < count; i++) {
             int64_t place = access_place(&step->output, &points[i]);
-            store_element(output, storage, place, values[i]);
+            store_element(output, storage, place,
+                          (storage == STORAGE_I8 ? rintf(values[i]) : values[i]) + zero);
             for (int z = 1; points[i].at[COLUMN_AXIS] + 1 == columns && z <= step->zero_columns;
                  z++)
-                store_element(output, storage, place + z * step->output.strides[COLUMN_AXIS], 0);
+                store_element(output, storage, place + z * step->output.strides[COLUMN_AXIS], zero);
         }
     }
 }
@@ -174,6 +179,10 @@ static float activate(Activation activation, float x, float *const *tensors) {
     }
 }
 
+static float element_or(const float *tensor, int64_t index, float absent) {
+    return tensor ? tensor[index] : absent;
+}
+
 static void replay_library_call(const PlannedCall *call, void *const *contents) {
     Arena scratch = {0};
     float *tensors[ROLE_COUNT];
@@ -187,11 +196,15 @@ static void replay_library_call(const PlannedCall *call, void *const *contents) 
         convolve(call, tensors[ROLE_INPUT], tensors[ROLE_FILTER], values, &scratch);
     for (int64_t pixel = 0, i = 0; pixel < pixels_of(output); pixel++)
         for (int channel = 0; channel < output->channels; channel++, i++) {
-            float sum = values[i] + (tensors[ROLE_RESIDUAL] ? tensors[ROLE_RESIDUAL][i] : 0) +
-                        (tensors[ROLE_BIAS] ? tensors[ROLE_BIAS][channel] : 0);
+            float sum = values[i] * element_or(tensors[ROLE_SCALES], channel, 1) +
+                        element_or(tensors[ROLE_RESIDUAL], i, 0) *
+                            element_or(tensors[ROLE_RESIDUAL_SCALE], 0, 1) +
+                        element_or(tensors[ROLE_BIAS], channel, 0);
             store_element(contents[output->buffer], output->storage,
                           output->offset + pixel * output->pitch + channel,
-                          activate(call->activation, sum, tensors));
+                          activate(call->activation, sum, tensors) *
+                                  element_or(tensors[ROLE_OUTPUT_SCALE], 0, 1) +
+                              element_or(tensors[ROLE_ZERO_POINT], 0, 0));
         }
     arena_free(&scratch);
 }

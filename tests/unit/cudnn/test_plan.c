@@ -120,13 +120,36 @@ TEST(an_uncovered_step_is_named) {
     arena_free(&arena);
 }
 
-TEST(a_quantized_layer_is_refused) {
+TEST(quantized_layers_run_on_the_real_engines_for_signed_bytes) {
     Arena arena = {0};
-    Models models = both_networks(&arena);
-    FOR_EACH (Step, step, models.program.steps)
-        step->has_scales = step->kind == STEP_MATMUL;
-    CudnnPlan plan;
-    assert_fails_with(cudnn_plan(&models.program, &arena, &plan), "has no quantised layer");
+    Random random = {3};
+    Models models = {.arena = &arena};
+    models_add(&models, quantized_network(&random, &arena), &random);
+    CudnnPlan plan = plan_of(&models);
+    for (RoutePolicy policy = FIRST_ROUTES; policy <= RANDOM_ROUTES; policy++)
+        assert_true(replay(&models, &plan, &plan.one_stream, policy, &random) <= 1e-2);
+    int products = 0, fused = 0, padded = 0;
+    FOR_EACH (Layer, layer, plan.layers) {
+        const Route *route = layer->routes.items;
+        if (layer->step->kind != STEP_MATMUL)
+            continue;
+        products += route_library_call(route)->images[ROLE_FILTER].storage == STORAGE_I8;
+        fused += route->calls[route->count - 1].kind == CALL_GRAPH;
+        padded += route->calls[0].kind == CALL_KERNEL;
+    }
+    // Two results are no bytes: one goes to the depthwise layer, and one is the output.
+    assert_int_equal(products, 6);
+    assert_int_equal(fused, 4);
+    assert_int_equal(padded, 1);
+
+    Libraries libraries = require_libraries();
+    Objects objects = {&libraries, .arena = &arena};
+    for (int i = 0; i < 3; i++) {
+        imagine_gpu(&libraries, (int[]){87, 89, 90}[i], &objects);
+        assert_int_equal(count_bare_layers(&libraries, &plan), 0);
+        assert_true(count_engines(&libraries, plan.layers.items[1].routes.items[1].calls) > 0);
+    }
+    objects_destroy(&objects);
     arena_free(&arena);
 }
 
@@ -177,7 +200,7 @@ int main(void) {
         cmocka_unit_test(streams_share_no_memory_and_each_model_ends_once),
         cmocka_unit_test(epilogues_concatenations_and_groups_reach_the_libraries),
         cmocka_unit_test(an_uncovered_step_is_named),
-        cmocka_unit_test(a_quantized_layer_is_refused),
+        cmocka_unit_test(quantized_layers_run_on_the_real_engines_for_signed_bytes),
         cmocka_unit_test(the_real_libraries_accept_every_descriptor),
         cmocka_unit_test(real_cudnn_has_engines_for_ampere_and_hopper),
         cmocka_unit_test(a_missing_library_says_the_way_out), // last: it changes the environment

@@ -146,6 +146,8 @@ TEST(every_route_computes_its_step) {
     Bench bench;
     stand_in.real = require_libraries();
     open_bench(WEFT_DEVICE_VIRTUAL, &bench);
+    Random random = {3};
+    models_add(&bench.models, quantized_network(&random, &bench.arena), &random);
     check_every_route(&bench);
     close_bench(&bench);
 }

@@ -12,9 +12,10 @@
 constexpr bool HAS_OTHER_TYPES = WEFT_STORAGES >> STORAGE_I32 != 0;
 
 constexpr bool HAS_BYTES = WEFT_STORAGES >> STORAGE_QUANTIZED & 1;
+constexpr bool HAS_BYTE_VECTORS = HAS_BYTES || WEFT_STORAGES >> STORAGE_I8 & 1;
 
 DEVICE int storage_of(const DeviceAccess &access) {
-    return (HAS_BYTES ? access.flags & (ACCESS_IS_BYTE_VECTOR - 1) : access.flags) >>
+    return (HAS_BYTE_VECTORS ? access.flags & (ACCESS_IS_BYTE_VECTOR - 1) : access.flags) >>
            ACCESS_STORAGE_SHIFT;
 }
 
@@ -152,7 +153,7 @@ DEVICE float load_as(const DeviceAccess &access, int storage, Address from) {
     case STORAGE_BF16: return __uint_as_float(load_2(from) << 16);
     case STORAGE_I16: return float(short(load_2(from)));
     case STORAGE_U16: return float(load_2(from));
-    case STORAGE_I8: return float((signed char)load_1(from));
+    case STORAGE_I8: return float(int(load_1(from) ^ 0x80) - zero_point_of(access));
     case STORAGE_U8: return float(load_1(from));
     case STORAGE_QUANTIZED: return float(int(load_1(from)) - zero_point_of(access));
     default: return __uint_as_float(load_4(from));
@@ -167,8 +168,9 @@ DEVICE void store_as(const DeviceAccess &access, int storage, Address to, float 
     case STORAGE_BF16: return store_2(to, __float_as_uint(round_to_bfloat(lane)) >> 16);
     case STORAGE_I16:
     case STORAGE_U16: return store_2(to, int(lane));
-    case STORAGE_I8:
     case STORAGE_U8: return store_1(to, int(lane));
+    case STORAGE_I8:
+        return store_1(to, (__float_as_uint(lane + ROUNDER) + zero_point_of(access)) ^ 0x80);
     case STORAGE_QUANTIZED:
         return store_1(to, __float_as_uint(lane + ROUNDER) + zero_point_of(access));
     default: return store_4(to, bits);

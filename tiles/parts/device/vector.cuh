@@ -195,6 +195,11 @@ DEVICE void store_shared(float *to, const Vector &v) {
     ((uint4 *)to)[1] = four_floats(v, 4);
 }
 
+DEVICE uint2 flip_if_signed(const DeviceAccess &access, uint2 bytes) {
+    const unsigned tops = is_stored_as(access, STORAGE_I8) ? 0x80808080 : 0;
+    return {bytes.x ^ tops, bytes.y ^ tops};
+}
+
 // Lanes past `count` hold anything. They load the last real column again, which needs no branch.
 DEVICE Vector load_vector(const DeviceAccess &access, Address from, int count) {
     int flags = vector_flags(access), stride = access.strides[COLUMN_AXIS];
@@ -202,8 +207,8 @@ DEVICE Vector load_vector(const DeviceAccess &access, Address from, int count) {
         return from_halves(load_16(from));
     if (flags == (ACCESS_IS_VECTOR | ACCESS_IS_F32))
         return load_floats(from);
-    if (HAS_BYTES && access.flags & ACCESS_IS_BYTE_VECTOR)
-        return from_bytes(load_8_if(true, from), zero_point_of(access));
+    if (HAS_BYTE_VECTORS && access.flags & ACCESS_IS_BYTE_VECTOR)
+        return from_bytes(flip_if_signed(access, load_8_if(true, from)), zero_point_of(access));
     Vector v;
     with_storage(access, [&](int storage) {
         FOR_LANES (lane)
@@ -218,8 +223,8 @@ DEVICE void store_vector(const DeviceAccess &access, Address to, const Vector &v
         store_16(to, to_halves(v));
     } else if (flags == (ACCESS_IS_VECTOR | ACCESS_IS_F32)) {
         store_floats(to, v);
-    } else if (HAS_BYTES && access.flags & ACCESS_IS_BYTE_VECTOR) {
-        store_8_if(true, to, to_bytes(v, zero_point_of(access)));
+    } else if (HAS_BYTE_VECTORS && access.flags & ACCESS_IS_BYTE_VECTOR) {
+        store_8_if(true, to, flip_if_signed(access, to_bytes(v, zero_point_of(access))));
     } else {
         with_storage(access, [&](int storage) {
             // Each store sends its sectors to L2 again, so pairs halve the traffic.

@@ -35,8 +35,9 @@ int main(int count, char **arguments) {
     Random random = {1};
     Notices notices = {0};
     Graph graph;
-    assert_ok(import_model(&(ModelSource){.name = "model", .path = arguments[1]}, &arena, &notices,
-                           &graph));
+    assert_ok(import_model(
+        &(ModelSource){.name = "model", .path = arguments[1], .precision = PRECISION_AUTO}, &arena,
+        &notices, &graph));
     Models models = {.arena = &arena};
     models_add(&models, graph, &random);
     CudnnPlan plan;

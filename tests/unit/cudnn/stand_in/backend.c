@@ -114,8 +114,8 @@ static void narrow(const Entry *entry, int *out_values) {
 
 // A virtual tensor has no address.
 static JobTensor read_tensor(const Record *record, const Record *pack) {
-    JobTensor tensor = {.is_f32 = *VALUES(cudnnDataType_t, record, CUDNN_ATTR_TENSOR_DATA_TYPE) ==
-                                  CUDNN_DATA_FLOAT};
+    JobTensor tensor = {.element_bytes = element_bytes_of(
+                            *VALUES(cudnnDataType_t, record, CUDNN_ATTR_TENSOR_DATA_TYPE))};
     narrow(need(record, CUDNN_ATTR_TENSOR_DIMENSIONS), tensor.dims);
     narrow(need(record, CUDNN_ATTR_TENSOR_STRIDES), tensor.strides);
     for (int i = 0; i < need(pack, CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS)->count; i++)
@@ -138,9 +138,10 @@ static JobTerm read_term(const Record *operation, const Record *pack, const Reco
                          int count) {
     const Record *function = LINKED(operation, CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR);
     const Entry *ceiling = find(function, CUDNN_ATTR_POINTWISE_RELU_UPPER_CLIP);
-    JobTerm term = {.first = value_number(results, count,
-                                          LINKED(operation, CUDNN_ATTR_OPERATION_POINTWISE_XDESC)),
+    const Record *first = LINKED(operation, CUDNN_ATTR_OPERATION_POINTWISE_XDESC);
+    JobTerm term = {.first_tensor = read_tensor(first, pack),
                     .ceiling = ceiling ? (float)*(const double *)ceiling->values : INFINITY};
+    term.first = term.first_tensor.address ? 0 : value_number(results, count, first);
     switch (*VALUES(cudnnPointwiseMode_t, function, CUDNN_ATTR_POINTWISE_MODE)) {
     case CUDNN_POINTWISE_ADD: term.function = JOB_ADD; break;
     case CUDNN_POINTWISE_MUL: term.function = JOB_MULTIPLY; break;

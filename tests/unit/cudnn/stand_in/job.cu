@@ -8,7 +8,9 @@ __device__ int place_of(const JobTensor &tensor, int n, int c, int y, int x) {
 }
 
 __device__ float load(const JobTensor &tensor, int place) {
-    if (tensor.is_f32)
+    if (tensor.element_bytes == 1)
+        return static_cast<const signed char *>(tensor.address)[place];
+    if (tensor.element_bytes == 4)
         return static_cast<const float *>(tensor.address)[place];
     float value;
     asm("cvt.f32.f16 %0, %1;"
@@ -20,7 +22,9 @@ __device__ float load(const JobTensor &tensor, int place) {
 __device__ void store(const JobTensor &tensor, int place, float value) {
     unsigned short half;
     asm("cvt.rn.f16.f32 %0, %1;" : "=h"(half) : "f"(value));
-    if (tensor.is_f32)
+    if (tensor.element_bytes == 1)
+        ((signed char *)tensor.address)[place] = __float2int_rn(fminf(fmaxf(value, -128), 127));
+    else if (tensor.element_bytes == 4)
         ((float *)tensor.address)[place] = value;
     else
         ((unsigned short *)tensor.address)[place] = half;
@@ -64,7 +68,10 @@ extern "C" __global__ void run_job(const __grid_constant__ Job job) {
     float values[1 + MOST_JOB_TERMS] = {window_at(job, n, k, y, x)};
     for (int i = 0; i < job.term_count; i++) {
         const JobTerm &term = job.terms[i];
-        float a = values[term.first], sigmoid = 1 / (1 + __expf(-a));
+        float a = term.first_tensor.address
+                      ? load(term.first_tensor, place_of(term.first_tensor, n, k, y, x))
+                      : values[term.first];
+        float sigmoid = 1 / (1 + __expf(-a));
         float b = term.tensor.address ? load(term.tensor, place_of(term.tensor, n, k, y, x))
                                       : values[term.second];
         values[i + 1] = term.function == JOB_ADD        ? a + b

@@ -3,7 +3,7 @@
 
 typedef struct {
     const void *address;
-    int is_f32;
+    int element_bytes;       // of fp32, fp16 or int8
     int dims[4], strides[4]; // N, C, H, W
 } JobTensor;
 
@@ -14,12 +14,13 @@ typedef struct {
     JobFunction function;
     int first, second; // values; `second` only where there is no tensor
     JobTensor tensor;
+    JobTensor first_tensor; // in place of `first`, if it has an address
     float ceiling;
 } JobTerm;
 
 typedef enum { JOB_CONVOLVE, JOB_MAX, JOB_MEAN, JOB_MEAN_WITH_PADDING } JobWindow;
 
-enum { MOST_JOB_TERMS = 6 };
+enum { MOST_JOB_TERMS = 10 };
 
 typedef struct {
     JobWindow window;

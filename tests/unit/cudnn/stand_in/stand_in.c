@@ -52,13 +52,13 @@ static JobTensor read_tensor(cudnnTensorDescriptor_t descriptor, const void *add
     int rank;
     READ_BACK(cudnn, cudnnGetTensorNdDescriptor, descriptor, 4, &type, &rank, tensor.dims,
               tensor.strides);
-    tensor.is_f32 = type == CUDNN_DATA_FLOAT;
+    tensor.element_bytes = element_bytes_of(type);
     return tensor;
 }
 
 static Job read_convolution(JobTensor input, cudnnFilterDescriptor_t filter, const void *weights,
                             cudnnConvolutionDescriptor_t convolution, JobTensor output) {
-    Job job = {JOB_CONVOLVE, input, {.address = weights}, .output = output};
+    Job job = {JOB_CONVOLVE, input, {weights, .element_bytes = 2}, .output = output};
     int *dims = job.filter.dims, rank, groups;
     cudnnDataType_t type, sums;
     cudnnTensorFormat_t format;
@@ -76,7 +76,8 @@ static Job read_convolution(JobTensor input, cudnnFilterDescriptor_t filter, con
 }
 
 static void add_term(Job *job, JobFunction function, JobTensor tensor) {
-    job->terms[job->term_count] = (JobTerm){function, job->term_count, 0, tensor, INFINITY};
+    job->terms[job->term_count] =
+        (JobTerm){function, job->term_count, 0, tensor, .ceiling = INFINITY};
     job->term_count++;
 }
 
@@ -189,8 +190,10 @@ static JobTensor read_matrix(cublasLtMatrixLayout_t layout, const void *address)
     READ(CUBLASLT_MATRIX_LAYOUT_COLS, columns);
     READ(CUBLASLT_MATRIX_LAYOUT_LD, pitch);
 #undef READ
-    return (JobTensor){
-        address, type == CUDA_R_32F, {(int)columns, (int)rows, 1, 1}, {(int)pitch, 1, 0, 0}};
+    return (JobTensor){address,
+                       type == CUDA_R_32F ? 4 : 2,
+                       {(int)columns, (int)rows, 1, 1},
+                       {(int)pitch, 1, 0, 0}};
 }
 
 static cublasStatus_t multiply(cublasLtHandle_t handle, cublasLtMatmulDesc_t matmul,
@@ -215,12 +218,13 @@ static cublasStatus_t multiply(cublasLtHandle_t handle, cublasLtMatmulDesc_t mat
     Job job = {JOB_CONVOLVE, read_matrix(b_as, b), read_matrix(a_as, a), read_matrix(d_as, d),
                .strides = {1, 1}};
     assert_int_equal(job.filter.dims[1], job.input.dims[1]);
-    assert_int_equal(read_matrix(c_as, c).is_f32, job.output.is_f32);
+    assert_int_equal(read_matrix(c_as, c).element_bytes, job.output.element_bytes);
     if (*(const float *)beta != 0)
         add_term(&job, JOB_ADD, read_matrix(c_as, c));
     if (epilogue & CUBLASLT_EPILOGUE_BIAS)
         add_term(&job, JOB_ADD,
-                 (JobTensor){bias, job.output.is_f32, {1, job.output.dims[1], 1, 1}, {0, 1, 0, 0}});
+                 (JobTensor){
+                     bias, job.output.element_bytes, {1, job.output.dims[1], 1, 1}, {0, 1, 0, 0}});
     if (epilogue & CUBLASLT_EPILOGUE_RELU)
         add_term(&job, JOB_RELU, (JobTensor){0});
     if (job.term_count && stand_in.refuses_epilogues)

@@ -36,3 +36,7 @@ void stand_in_launch(const Job *job, CUstream stream, const void *workspace);
 struct cudnnContext {
     CUstream stream;
 };
+
+static inline int element_bytes_of(cudnnDataType_t type) {
+    return type == CUDNN_DATA_INT8 ? 1 : type == CUDNN_DATA_HALF ? 2 : 4;
+}
