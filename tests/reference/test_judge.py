@@ -145,6 +145,18 @@ def test_coordinates_are_judged_in_pixels(judge):
         assert passes(judge(model, inputs, [moved])) == [is_right]
 
 
+def test_one_huge_box_raises_no_false_alarm(judge):
+    """Its error is a single draw, which a few trials may all fall short of."""
+    nodes = [node("MatMul", "x w", "a"), node("Exp", "a", "e"), node("Mul", "e sizes")]
+    sizes = np.float32([[1, 1, 1, 1], [1, 1, 1, 1], [3000, 1, 1, 1]])
+    for seed in range(80):
+        x = noise(3, 32, seed=seed)
+        model = make_model(
+            nodes, {"x": x}, {"w": noise(32, 4, seed=seed + 100) / 4, "sizes": sizes}
+        )
+        assert all(passes(judge(model, [x], in_fp16(model, [x])))), seed
+
+
 def test_a_large_bias_is_no_grid(judge):
     x, constants = noise(50, 24), {"w": noise(24, 24), "b": np.abs(noise(24)) * 500}
     model = make_model([node("MatMul", "x w", "a"), node("Add", "a b")], {"x": x}, constants)

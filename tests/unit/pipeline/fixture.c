@@ -181,9 +181,11 @@ Schedule random_separate_schedule(Fixture *fixture, PlanKind plan) {
                          .starts_early = device.architecture >= 90};
     if (schedule.starts_early)
         fixture->gpu.architecture = 90;
-    for (int i = 0; i < program->steps.count; i++)
+    for (int i = 0; i < program->steps.count; i++) {
         schedule.shapes[i] = (KernelShape){
             fused.shape.warps, 1 + random_below(&fixture->random, fused.shape.blocks_per_sm)};
+        schedule.tilings[i].signals_late = i % 3 == 1 && !is_grouped(&schedule.tilings[i]);
+    }
     assert_ok(schedule_cut_separate(program, fixture->arena, &schedule));
     schedule_place(program, fixture->arena, &schedule);
     if (plan == PLAN_STAGES)
