@@ -5,9 +5,9 @@
 
 #include <math.h>
 
-// Streams, barriers, groups and branches must each gain this much, or the simpler plan is the safer
-// guess.
-static const double LEAST_GAIN = 0.01;
+// A plan with more freedom must gain this much, or the simpler one is the safer guess. But one with
+// fewer kernels may seem to lose a little, since it usually runs faster than predicted.
+static const double LEAST_GAIN = 0.01, LEAST_GAIN_OF_FEWER_KERNELS = -0.02;
 
 // The longest of: the arithmetic at peak, the weights at DRAM's speed, and the longest chain of
 // steps if each cost only a load and a store.
@@ -58,6 +58,13 @@ Status predict_again(const Program *program, const Schedule *schedule, const Gpu
     return cost_model_close(&cost_model, OK);
 }
 
+static int count_kernels(const Program *program, const StepPlan *plan) {
+    int count = 0;
+    for (int step = 0; step < program->steps.count; step++)
+        count += !is_grouped(&plan->schedule.tilings[step]);
+    return count;
+}
+
 Status predict(const Program *program, const Schedule *schedule, const Gpu *gpu,
                SearchOptions options, Arena *arena, Prediction *out_prediction) {
     SeparatePlans separate;
@@ -68,7 +75,10 @@ Status predict(const Program *program, const Schedule *schedule, const Gpu *gpu,
     for (PlanKind kind = PLAN_SEQUENTIAL; kind < PLAN_KIND_COUNT; kind++) {
         const StepPlan *plan = &separate.by_plan[kind];
         note(kind, &plan->timing, plan->timeline, arena, out_prediction);
-        if (plan->timing.total_us < (1 - LEAST_GAIN) * best->timing.total_us)
+        double least_gain = count_kernels(program, plan) < count_kernels(program, best)
+                                ? LEAST_GAIN_OF_FEWER_KERNELS
+                                : LEAST_GAIN;
+        if (plan->timing.total_us < (1 - least_gain) * best->timing.total_us)
             best = plan;
     }
     out_prediction->best_separate = best->schedule;
