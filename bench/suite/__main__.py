@@ -37,11 +37,15 @@ def run_bundle(bundle: Bundle, gpu: str | None, options: argparse.Namespace) -> 
         ]
         folder = Path(scratch, "bundle")
         weft("compile", *sources, "-o", folder, *(["--gpu", gpu] if gpu else []))
+        report = json.loads((folder / "report.json").read_text())
         if not options.predicted:
             asked = ["--device", options.device, *(["--what-if"] if options.what_if else [])]
             asked += ["--rows", options.rows] if options.rows else []
-            return dict(json.loads(weft("bench", folder, "--json", *asked)))
-        report = json.loads((folder / "report.json").read_text())
+            ran = dict(json.loads(weft("bench", folder, "--json", *asked)))
+            for row in ran["rows"]:
+                if row["name"] in results.OWN_PLANS:
+                    row["predicted_us"] = report["predicted_us"][row["name"]]
+            return ran
         rows = results.rows_of_report(report)
         return {
             "gpu": report["gpu"],

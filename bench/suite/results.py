@@ -19,6 +19,7 @@ KEPT_FIGURES = (
     "latency_us",
     "ratio",
     "what_if_us",
+    "predicted_us",
     "p99_us",
     "spread",
     "runs",
