@@ -110,7 +110,8 @@ static void weigh_chains(const SearchSpace *space, double out_shares[MAX_MODELS]
         out_shares[model] = fmax(out_shares[model], 1e-3) / fmax(longest_us, 1e-3);
 }
 
-// A model with a short chain, or a low priority, can afford leaner tilings than the others.
+// A model with a short chain, or a low priority, can afford leaner tilings than the others. The
+// first can also afford to signal late.
 Solution first_solution(const SearchSpace *space) {
     static const double WEIGHTS[] = {0.1, 0.4, 1, 3, 12};
     int models = space->machine->program->models.count, top_rank = 0, ranks[MAX_MODELS];

@@ -97,8 +97,8 @@ bool recognize_epilogue(const Step *step, Epilogue *out_epilogue) {
     *out_epilogue = (Epilogue){ACTIVATION_NONE, 1, 1, -INFINITY, INFINITY};
     Arena scratch = {0};
     Formula copy = with_plain_constants(&scratch, &step->formula);
-    peel_quantizer(&copy, out_epilogue);
     int value = formula_input(&copy, 0), sums[] = {value, value};
+    peel_quantizer(&copy, out_epilogue);
     if (step->operand_count) {
         int residual = find_residual(&copy, out_epilogue);
         sums[0] = formula_binary(&copy, TERM_ADD, value, residual);
