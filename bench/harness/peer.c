@@ -122,7 +122,7 @@ static Status judge_files(const Exchange *exchange, Outcome *outcome) {
         TRY_AT(tensor_file_read(tensor_file(exchange, *output), &UNIT_PIXELS, exchange->arena,
                                 &value, &treatment),
                "output %s", session_label(exchange->samples->session, *output));
-        judge_output(exchange->samples, *output, &value, outcome);
+        judge_output(exchange->samples, *output, &value, true, outcome);
     }
     return OK;
 }

@@ -15,16 +15,17 @@ static bool is_own_row(const char *name) {
     return false;
 }
 
-void judge_output(const Samples *samples, int tensor, const Tensor *output, Outcome *outcome) {
+void judge_output(const Samples *samples, int tensor, const Tensor *output, bool is_peer,
+                  Outcome *outcome) {
     Arena *arena = samples->session->arena;
     Verdict verdict = {0};
     note_failure(samples, references_judge(samples->references, tensor, output, arena, &verdict),
                  outcome);
     outcome->error = fmax(outcome->error, verdict.error);
-    // A rival has only to show that it computes the same model. It runs in fp16 throughout, or with
-    // quantisers that round otherwise.
-    double allowed =
-        verdict.follows_quantizer ? BETWEEN_QUANTIZERS : precision_tolerance(PRECISION_FP16);
+    // A rival has only to show that it computes the same model. It runs in fp16 throughout, and a
+    // peer may have quantisers of its own.
+    double allowed = is_peer && verdict.follows_quantizer ? BETWEEN_QUANTIZERS
+                                                          : precision_tolerance(PRECISION_FP16);
     bool is_close = !is_own_row(outcome->name) && verdict.error <= allowed;
     if (verdict.excess > 1 && !is_close && !outcome->failure)
         outcome->failure = arena_printf(

@@ -11,7 +11,8 @@ typedef struct {
 } Samples;
 
 // Records the error in `outcome`, or its failure if `weft verify` would fail the output.
-void judge_output(const Samples *samples, int tensor, const Tensor *output, Outcome *outcome);
+void judge_output(const Samples *samples, int tensor, const Tensor *output, bool is_peer,
+                  Outcome *outcome);
 
 // Makes a failed status the outcome's failure, and releases it.
 void note_failure(const Samples *samples, Status status, Outcome *outcome);

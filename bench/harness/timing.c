@@ -69,7 +69,7 @@ static Status judge_outputs(const Timer *timer, const Row *row, Arena *scratch, 
     }
     TRY(references_follow(timer->samples->references, values, scratch));
     FOR_EACH (int, output, outputs)
-        judge_output(timer->samples, *output, &values[*output], outcome);
+        judge_output(timer->samples, *output, &values[*output], false, outcome);
     return OK;
 }
 

@@ -2,7 +2,6 @@
 // bits, unless they are a quantised layer's in fp16, which take its scales.
 #include "bench/cudnn/plan/planning.h"
 
-#include "bench/cudnn/plan/step_value.h"
 #include "support/numbers.h"
 
 #include <string.h>
@@ -20,11 +19,9 @@ static const uint16_t *weights_of(const CudnnPlan *plan, const Step *step) {
     return plan->glue.buffers.items[step->weights.buffer].data;
 }
 
-static float scale_at(const CudnnPlan *plan, const Step *step, const Point *point) {
-    if (!step->has_scales)
-        return 1;
-    const float *values = buffer_of(plan->source, &step->bias)->data;
-    return values[access_place(&step->bias, point) + step->bias.walks[0].stride];
+float plan_scale_at(const CudnnPlan *plan, const Step *step, const Point *point) {
+    const float *values = step->has_scales ? buffer_of(plan->source, &step->bias)->data : NULL;
+    return values ? values[scale_place(step, point)] : 1;
 }
 
 Image plan_add_filter(CudnnPlan *plan, const Step *step, int parts, Storage storage) {
@@ -43,8 +40,9 @@ Image plan_add_filter(CudnnPlan *plan, const Step *step, int parts, Storage stor
     for (int output = 0; output < filter.images; output++) {
         Point point = {.at = {[GROUP_AXIS] = output / padded, [COLUMN_AXIS] = output % padded}};
         int first_channel = output % padded / (padded / parts) * channels;
-        float scale =
-            storage == STORAGE_F16 && output % padded < columns ? scale_at(plan, step, &point) : 1;
+        float scale = storage == STORAGE_F16 && output % padded < columns
+                          ? plan_scale_at(plan, step, &point)
+                          : 1;
         int64_t next = (int64_t)output * taps * channels;
         for (int tap = 0; output % padded < columns && tap < taps; tap++)
             for (int channel = 0; channel < channels; channel++)

@@ -81,9 +81,7 @@ static void add_split_routes(CudnnPlan *plan, Layer *layer, PlannedCall call,
             add_input_copy(plan, step, add_temporary(plan, step, BUFFER_ARENA, input));
     }
     int extra_rows = pad_evenly(&call.window[0]), extra_columns = pad_evenly(&call.window[1]);
-    *output = image_shape(step, window_outputs(&call.window[0], input->height),
-                          window_outputs(&call.window[1], input->width), group_outputs(step));
-    Access sums = add_temporary(plan, step, BUFFER_ARENA, output);
+    Access sums = add_sums(plan, step, STORAGE_F16, &call);
     sums.offset = ((int64_t)extra_rows * output->width + extra_columns) * output->pitch;
     int index = route.count;
     route.calls[route.count++] = call;
@@ -95,10 +93,7 @@ static void add_split_routes(CudnnPlan *plan, Layer *layer, PlannedCall call,
 Status add_convolution_routes(CudnnPlan *plan, Layer *layer) {
     const Step *step = layer->step;
     TRY(check_convolution(plan, step));
-    PlannedCall call = call_new(CALL_GRAPH);
-    call.images[ROLE_INPUT] = grouped_image_at(plan, step, &step->input, input_shape(step));
-    call.window[0] = exact_window(step, 0);
-    call.window[1] = exact_window(step, 1);
+    PlannedCall call = convolution_call(plan, step);
     Image filters[2] = {plan_add_filter(plan, step, 1, STORAGE_F16), {.buffer = NO_BUFFER}};
     int blocks = count_diagonal_blocks(plan, step);
     if (blocks > 1)

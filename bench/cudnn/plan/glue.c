@@ -143,3 +143,19 @@ bool finish_in_place(CudnnPlan *plan, const Step *step, Activation activation, P
     return call_has(call, ROLE_INPUT) && call_has(call, ROLE_OUTPUT) &&
            call_has(call, ROLE_RESIDUAL) == step->operand_count && !pads_between_groups;
 }
+
+PlannedCall convolution_call(const CudnnPlan *plan, const Step *step) {
+    PlannedCall call = call_new(CALL_GRAPH);
+    call.images[ROLE_INPUT] = grouped_image_at(plan, step, &step->input, input_shape(step));
+    call.window[0] = exact_window(step, 0);
+    call.window[1] = exact_window(step, 1);
+    return call;
+}
+
+Access add_sums(CudnnPlan *plan, const Step *step, Storage storage, PlannedCall *call) {
+    Image *input = &call->images[ROLE_INPUT], *output = &call->images[ROLE_OUTPUT];
+    *output = image_shape(step, window_outputs(&call->window[0], input->height),
+                          window_outputs(&call->window[1], input->width), group_outputs(step));
+    output->storage = storage;
+    return add_temporary(plan, step, BUFFER_ARENA, output);
+}

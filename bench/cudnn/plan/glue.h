@@ -30,3 +30,7 @@ PlannedCall add_input_copy(CudnnPlan *plan, const Step *step, Access to);
 // The step's formula over sums that are already stored. Either of the last two may be absent.
 PlannedCall add_epilogue(CudnnPlan *plan, const Step *step, Access sums, Access scales,
                          Access bias);
+
+PlannedCall convolution_call(const CudnnPlan *plan, const Step *step); // with its input and window
+// Gives the call a packed output, for a kernel to finish.
+Access add_sums(CudnnPlan *plan, const Step *step, Storage storage, PlannedCall *call);

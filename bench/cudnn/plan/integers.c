@@ -33,9 +33,9 @@ static Affine affine_of(const CudnnPlan *plan, const Step *step, const Image *fi
         double sum = 0;
         for (int64_t k = 0; k < depth; k++)
             sum += weights[i * depth + k];
-        const float *own = given + access_place(&step->bias, &point);
-        affine.scales[i] = own[step->bias.walks[0].stride];
-        affine.bias[i] = (float)(*own + 128 * sum * affine.scales[i]);
+        affine.scales[i] = plan_scale_at(plan, step, &point);
+        affine.bias[i] =
+            (float)(given[access_place(&step->bias, &point)] + 128 * sum * affine.scales[i]);
     }
     return affine;
 }
@@ -129,12 +129,7 @@ static Access by_channel(const Step *step, Image floats) {
 
 static Route split_route(CudnnPlan *plan, const Step *step, Route route, PlannedCall call,
                          Affine affine) {
-    Image *output = &call.images[ROLE_OUTPUT];
-    *output = image_shape(step, window_outputs(&call.window[0], call.images[ROLE_INPUT].height),
-                          window_outputs(&call.window[1], call.images[ROLE_INPUT].width),
-                          group_outputs(step));
-    output->storage = STORAGE_F32;
-    Access sums = add_temporary(plan, step, BUFFER_ARENA, output),
+    Access sums = add_sums(plan, step, STORAGE_F32, &call),
            scales = by_channel(step, plan_add_floats(plan, step, affine.channels, affine.scales)),
            bias = by_channel(step, plan_add_floats(plan, step, affine.channels, affine.bias));
     route.calls[route.count++] = call;
@@ -145,11 +140,8 @@ static Route split_route(CudnnPlan *plan, const Step *step, Route route, Planned
 Status add_integer_routes(CudnnPlan *plan, Layer *layer) {
     const Step *step = layer->step;
     TRY(check_convolution(plan, step));
-    PlannedCall call = call_new(CALL_GRAPH);
-    call.images[ROLE_INPUT] = grouped_image_at(plan, step, &step->input, input_shape(step));
+    PlannedCall call = convolution_call(plan, step);
     call.images[ROLE_FILTER] = plan_add_filter(plan, step, 1, STORAGE_I8);
-    call.window[0] = exact_window(step, 0);
-    call.window[1] = exact_window(step, 1);
     Route start = route_to_input(plan, step, &call);
     call.groups = call.images[ROLE_INPUT].channels / call.images[ROLE_FILTER].channels;
     Affine affine = affine_of(plan, step, &call.images[ROLE_FILTER]);

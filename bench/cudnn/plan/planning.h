@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bench/cudnn/plan/plan.h"
+#include "bench/cudnn/plan/step_value.h"
 
 enum { IMAGE_AXIS = HEIGHT_AXIS - 1, GROUP_AXIS = IMAGE_AXIS - 1 };
 
@@ -29,6 +30,7 @@ bool recognize_epilogue(const Step *step, Epilogue *out_epilogue);
 
 // A MATMUL or DEPTHWISE step's weights in cuDNN's order, with each of its groups cut into `parts`.
 Image plan_add_filter(CudnnPlan *plan, const Step *step, int parts, Storage storage);
+float plan_scale_at(const CudnnPlan *plan, const Step *step, const Point *point); // or 1
 int count_diagonal_blocks(const CudnnPlan *plan, const Step *step);
 Image plan_add_bias(CudnnPlan *plan, const Step *step, int channels, Storage storage);
 Image plan_add_floats(CudnnPlan *plan, const Step *step, int channels, const float *values);

@@ -185,8 +185,7 @@ static float convolve_at(const Reader *reader, Point point) {
                              channel);
     }
     if (step->has_scales)
-        sum *= load(reader, &step->bias,
-                    access_place(&step->bias, &point) + step->bias.walks[0].stride);
+        sum *= load(reader, &step->bias, scale_place(step, &point));
     return (float)(sum + load_or_zero(reader, &step->bias, &point));
 }
 

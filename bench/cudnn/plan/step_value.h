@@ -13,6 +13,10 @@ int64_t access_place(const Access *access, const Point *point);
 
 // Where a MATMUL or DEPTHWISE step finds a weight of the point's column.
 int64_t weight_place(const Step *step, const Point *point, int tap, int channel);
+// And the factor for that column's sum, in the bias's buffer, if it has scales.
+static inline int64_t scale_place(const Step *step, const Point *point) {
+    return access_place(&step->bias, point) + step->bias.walks[0].stride;
+}
 
 float load_element(const void *data, Storage storage, int64_t place);
 void store_element(void *data, Storage storage, int64_t place, float value);
