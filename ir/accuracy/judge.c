@@ -97,6 +97,11 @@ static const float *spreads_of(const Comparison *c) {
     return c->judge->roundings->spreads[c->judge->subject.graph->outputs.items[c->output]];
 }
 
+static void allow_reach_of(const Tensor *trial_outputs, Comparison *c) {
+    c->allowance.pixels =
+        fmax(c->allowance.pixels, largest_difference(&trial_outputs[c->output], c->reference));
+}
+
 static Status allow_for_rounding(Comparison *c) {
     if (c->kind != OUTPUT_COORDINATES && !c->traits->follows_quantizer)
         return OK;
@@ -104,8 +109,7 @@ static Status allow_for_rounding(Comparison *c) {
     Allowance *allowance = &c->allowance;
     for (int i = 0; i < ROUNDING_TRIALS; i++) {
         const Tensor *outputs = c->judge->roundings->outputs[i];
-        double reach = largest_difference(&outputs[c->output], c->reference);
-        allowance->pixels = fmax(allowance->pixels, reach);
+        allow_reach_of(outputs, c);
         if (c->traits->follows_quantizer) {
             allowance->cascade = fmax(allowance->cascade, error_of(c, outputs));
             allowance->cascade_reach = allowance->pixels;
@@ -131,8 +135,7 @@ static Status allow_for_chance(Comparison *c) {
         judge->further_roundings[i] = outputs;
         if (spreads)
             widen_spreads(&outputs[c->output], c->reference, spreads);
-        c->allowance.pixels =
-            fmax(c->allowance.pixels, largest_difference(&outputs[c->output], c->reference));
+        allow_reach_of(outputs, c);
         c->verdict = compare(c, &c->result, c->reference);
     }
     return OK;

@@ -168,16 +168,15 @@ static void turn_knob(const SearchSpace *space, bool may_retile, Random *random,
                       Solution *solution) {
     Knobs *knobs = &solution->knobs[random_below(random, space->machine->program->models.count)];
     int knob = random_below(random, may_retile ? 4 : 2);
-    if (space->setting == AS_OWN_KERNEL && has_dependent_launch(space) && knob < 2)
-        knobs->late_from_us = random_between(random, 1, 32);
-    else if (space->setting == AS_OWN_KERNEL)
+    bool is_fused = space->setting == IN_FUSED_KERNEL;
+    if (knob >= 2 || !(is_fused || has_dependent_launch(space)))
         knobs->busy_weight = turned_weight(knobs->busy_weight, random);
+    else if (!is_fused)
+        knobs->late_from_us = random_between(random, 1, 32);
     else if (knob == 0)
         knobs->urgency *= random_between(random, 0.6, 1.6);
-    else if (knob == 1)
-        knobs->lookahead_us = random_between(random, 0.5, 16);
     else
-        knobs->busy_weight = turned_weight(knobs->busy_weight, random);
+        knobs->lookahead_us = random_between(random, 0.5, 16);
 }
 
 void turn_knobs(const SearchSpace *space, int trials, Random *random, Solution *solution) {

@@ -31,7 +31,7 @@ struct Rectangle {
     }
 };
 
-// `Wgmma` is NoWgmma, or what wgmma.cuh has for the layers that use it.
+// `Wgmma` is WithoutWgmma, or what wgmma.cuh has for the layers that use it.
 template <class Kernel, class Wgmma, int... SIZES> struct StackTask {
     static constexpr int LAST = stack_of<SIZES...>().count - 1, WARPS = Kernel::THREADS / 32;
     template <int I> struct Layer {
@@ -85,15 +85,13 @@ template <class Kernel, class Wgmma, int... SIZES> struct StackTask {
         constexpr int CHUNKS = own.taps_y * own.taps_x * Layer<I>::sizes(-1).chunks;
         const DeviceAccess *earlier = &step.operands[I < LAST ? EARLIER_WEIGHTS + 2 * (I - 1) : 0];
         if constexpr (own.kind >= STACK_PRODUCT) {
-            const DeviceAccess &bias = I < LAST ? earlier[1] : step.bias;
             const int first = I < LAST ? 0 : column,
                       end = I < LAST ? own.vectors * LANES : step.extent[COLUMN_AXIS];
-            copy_weights<Kernel, true, weights_chunk_pitch(&own)>(
+            copy_layer<Kernel, true, own.has_scales, weights_chunk_pitch(&own)>(
                 own.weights, I < LAST ? earlier[0] : step.weights,
-                {first, layer_columns(&own), end, 0, 2 * divide_up(CHUNKS, 2), CHUNKS * LANES});
-            copy_bias<Kernel>(own.bias, bias, first, layer_columns(&own), end);
-            if constexpr (own.has_scales)
-                copy_scales<Kernel>(own.bias, bias, first, layer_columns(&own), end);
+                I < LAST ? earlier[1] : step.bias,
+                {first, layer_columns(&own), end, 0, 2 * divide_up(CHUNKS, 2), CHUNKS * LANES},
+                own.bias);
         }
         if constexpr (I < LAST)
             copy_all_weights<I + 1>();
@@ -325,20 +323,14 @@ DEVICE bool compute_stack(const Job &job, Turn &turn) {
         task.copy_input();
     if constexpr (last.kind != STACK_POOL)
         epilogue.load_residual();
-    Wgmma::finish_copies();
+    finish_copies<Wgmma>();
     task.run_layers(sums, turn);
     if constexpr (last.kind != STACK_POOL)
         epilogue.finish(turn);
     return true;
 }
 
-struct NoWgmma {
-    static DEVICE void finish_copies() {
-        ::finish_copies();
-    }
-};
-
 template <class Kernel, int... SIZES, class Turn>
 DEVICE bool run_stack(const Job &job, Turn &turn) {
-    return compute_stack<Kernel, NoWgmma, SIZES...>(job, turn);
+    return compute_stack<Kernel, WithoutWgmma, SIZES...>(job, turn);
 }

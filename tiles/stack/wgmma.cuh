@@ -6,11 +6,8 @@
 #include "tiles/stack/kernel.cuh"
 
 struct StackWgmma {
-    static DEVICE void finish_copies() {
-        commit_copies();
-        wait_for_copies<0>();
+    static DEVICE void publish_copies() {
         fence_for_products();
-        __syncthreads();
     }
 
     // One batch of windows is loaded while the one before is multiplied.

@@ -113,21 +113,27 @@ DEVICE int bias_after(int weights, int columns, int chunks) {
     return weights + columns * row_pitch_for(chunks);
 }
 
-// Only the split that starts the depth gets the bias.
-template <class Kernel, bool IS_UNROLLED, bool HAS_SCALES = false>
+// Only the split that starts the depth gets the bias. It follows the weights, unless it has a
+// place.
+template <class Kernel, bool IS_UNROLLED, bool HAS_SCALES = false, int CHUNK_PITCH = CHUNK_BYTES>
 DEVICE void copy_layer(int to, const DeviceAccess &weights, const DeviceAccess &bias,
-                       WeightRange range) {
-    copy_weights<Kernel, IS_UNROLLED>(to, weights, range);
-    copy_bias<Kernel>(bias_after(to, range.columns, range.chunks), bias, range.first_column,
-                      range.columns, range.first_depth ? 0 : range.end_column);
+                       WeightRange range, int bias_at = 0) {
+    bias_at = bias_at ? bias_at : bias_after(to, range.columns, range.chunks);
+    copy_weights<Kernel, IS_UNROLLED, CHUNK_PITCH>(to, weights, range);
+    copy_bias<Kernel>(bias_at, bias, range.first_column, range.columns,
+                      range.first_depth ? 0 : range.end_column);
     if constexpr (HAS_SCALES)
-        copy_scales<Kernel>(bias_after(to, range.columns, range.chunks), bias, range.first_column,
-                            range.columns, range.end_column);
+        copy_scales<Kernel>(bias_at, bias, range.first_column, range.columns, range.end_column);
 }
 
-DEVICE void finish_copies() {
+struct WithoutWgmma {
+    static DEVICE void publish_copies() {}
+};
+
+template <class Readers = WithoutWgmma> DEVICE void finish_copies() {
     commit_copies();
     wait_for_copies<0>();
+    Readers::publish_copies();
     __syncthreads();
 }
 
