@@ -3,6 +3,8 @@
 #include "ir/graph/elements.h"
 #include "support/numbers.h"
 
+#include <math.h>
+
 static const Tensor *read_input(const Call *call, int index) {
     return operator_reads(call->node->op, index) ? call_input(call, index) : NULL;
 }
@@ -74,7 +76,15 @@ int pointwise_apply(const Call *call, Formula *formula, int *terms) {
     return result;
 }
 
+static bool subtracts_zero(const Call *call) {
+    const Tensor *amount = node_is(call->node, "Sub") ? call_input(call, 1) : NULL;
+    return amount && amount->data && shape_elements(&amount->shape) == 1 &&
+           tensor_element(amount, 0) == 0 && !signbit(tensor_element(amount, 0));
+}
+
 bool pointwise_is_identity(const Call *call) {
+    if (subtracts_zero(call))
+        return true;
     Formula formula = pointwise_formula(call);
     const Term *result = &formula.terms.items[formula.result];
     return result->kind == TERM_INPUT && result->arguments[0] == 0;

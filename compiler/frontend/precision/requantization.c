@@ -104,10 +104,6 @@ static bool rewrite_dequantizer(const Matcher *matcher, Builder *b, const Node *
         !shape_equal(&tensor_at(matcher, output)->shape,
                      &tensor_at(matcher, input_of(node, 0))->shape))
         return false;
-    if (subtracts && !zero) { // its cast has been rewritten already
-        build_output(b, 0, input_of(node, 0));
-        return true;
-    }
     if (!is(&cast, "Cast") ||
         (type_of(b, input_of(&cast, 0)) != TYPE_U8 && type_of(b, input_of(&cast, 0)) != TYPE_I8))
         return false;
