@@ -28,6 +28,8 @@
     X(gate)             \
     X(stack)            \
     X(feed_forward)     \
+    X(scaled_gather)    \
+    X(soft_argmax)      \
     X(wgmma)            \
     X(wgmma_patch)      \
     X(wgmma_bulk)

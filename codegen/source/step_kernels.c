@@ -14,7 +14,7 @@ typedef struct {
     int step;
 } KernelText;
 
-// Groups have their sizes as template arguments. Other kinds of step index theirs at run time,
+// Most groups have their sizes as template arguments. Other kinds of step index theirs at run time,
 // which would put a changed copy in local memory. And constants let ptxas hoist so much out of the
 // loops that it spills, unless the sums leave most registers free.
 static bool takes_sizes(const Program *program, const StepChoice *choice) {
@@ -22,7 +22,8 @@ static bool takes_sizes(const Program *program, const StepChoice *choice) {
     const Tile *tile = &choice->tiling.tile;
     StepKind kind = program->steps.items[choice->step].kind;
     int64_t sums = (int64_t)round_rows(tile) * tile->columns * max_i64(tile->warps_k, 1);
-    return (kind == STEP_MATMUL || kind == STEP_DEPTHWISE) && !choice->tiling.earlier_steps &&
+    return (kind == STEP_MATMUL || kind == STEP_DEPTHWISE) &&
+           !(choice->tiling.method->parts & HAS_SPECIALIZATION) &&
            SHARE_FOR_SUMS * sums * choice->shape.blocks_per_sm <= SM_REGISTERS;
 }
 

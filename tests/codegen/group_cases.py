@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import onnx
 
 from tests.reference.harness import make_model, node, noise
@@ -72,7 +73,7 @@ def block(shape, hidden, tile, taps=3, end="project", expands=True, act="Relu", 
     return Case(*model, last, 1 + expands + (end != "nothing"), f"bottleneck tile {tile}")
 
 
-def gated(shape, hidden, steps, tile, projects=0, order="input gate", act="Identity"):
+def gated(shape, hidden, steps, tile, projects=0, order="input gate", act="Identity", by="gate"):
     """A squeeze-and-excitation block. Its gate is a step of its own only on a large image."""
     nodes = [
         node("Conv", "x first", "input"),
@@ -99,7 +100,52 @@ def gated(shape, hidden, steps, tile, projects=0, order="input gate", act="Ident
     }
     feed = {"x": noise(*shape, seed=5) + 2 * noise(shape[0], channels, 1, 1, seed=6)}
     last = "narrow" if projects else "wide|product|scaled"
-    return Case(*with_weights(nodes, feed, weights), last, steps, f"gate tile {tile}")
+    return Case(*with_weights(nodes, feed, weights), last, steps, f"{by} tile {tile}")
+
+
+def scaled(shape, projects, tile):
+    """The scaling and the projection alone. The tile's warps are for a block of four."""
+    return gated(shape, 32, 2, tile, projects, by="scaled_gather")
+
+
+def decoded(images, sides, bins, anchors, tile, order=None):
+    """A detector's box sides. With an order, they are spelt as in YOLO's exports, around a softmax
+    on a tensor with its axes in that order."""
+    nodes = [
+        node("Conv", "x first", "fine"),
+        node("Conv", "x second", "coarse"),
+        node("Reshape", "fine flat", "fine_anchors"),
+        node("Reshape", "coarse flat", "coarse_anchors"),
+        node("Concat", "fine_anchors coarse_anchors", "logits", axis=2),
+        node("Reshape", "logits shape", "binned"),
+    ]
+    if order:
+        nodes += [
+            node("Transpose", "binned", "turned", perm=order),
+            node("Softmax", "turned", "shares", axis=order.index(2)),
+            node("Transpose", "shares", "back", perm=[order.index(it) for it in (0, 2, 1, 3)]),
+            node("Conv", "back filter", "mean"),
+        ]
+    else:
+        nodes += [
+            node("Softmax", "binned", "shares", axis=2),
+            node("Mul", "shares positions", "terms"),
+            node("ReduceSum", "terms axes", "mean", keepdims=0),
+        ]
+    positions = np.arange(bins, dtype=np.float32) / 2 - 1
+    weights = {
+        "first": 3 * layer(sides * bins, 8, 1, 1, seed=0),
+        "second": layer(sides * bins, 8, 1, anchors - 1, seed=3),
+        "flat": np.array([0, 0, -1]),
+        "shape": np.array([images, sides, bins, anchors]),
+        "filter": positions.reshape(1, bins, 1, 1),
+        "positions": positions.reshape(bins, 1),
+        "axes": np.array([2]),
+        "centres": noise(anchors, seed=1),
+    }
+    nodes += [node("Sub", "centres mean")]
+    model = with_weights(nodes, {"x": noise(images, 8, 1, anchors - 1, seed=2)}, weights)
+    return Case(*model, "mean", 2, f"soft_argmax tile {tile}")
 
 
 def stacked(shape, layers, tile, converts=False, adds=False, is_output=False):
@@ -169,6 +215,11 @@ FORMS = {
     "gate_projected": gated((2, 72, 50, 40), 32, 4, "100x32", 24, "gate input"),
     "gate_split": gated((1, 200, 5, 7), 20, 2, "16x32 splits 4 flagged", 44),
     "gate_given": gated((1, 88, 60, 61), 6, 2, "120x16", 16, act="Tanh"),
+    "scaled": scaled((1, 88, 60, 61), 20, "64x32 warps 2x1x2 stages 3"),
+    "scaled_split": scaled((2, 200, 40, 32), 40, "32x32 warps 2x2x1 stages 2 splits 2"),
+    "sides": decoded(2, 4, 16, 75, "3x40"),
+    "yolo_sides": decoded(1, 4, 16, 200, "1x128", [0, 2, 1, 3]),
+    "turned_sides": decoded(2, 3, 17, 50, "5x16", [0, 3, 1, 2]),
     "stem": stacked((2, 3, 22, 28), [(32, 7, 2, 3), (0, 3, 2, 1)], "21x32 width 4", True),
     "pair": stacked((1, 24, 9, 11), [(40, 3, 1, 1), (24, 3, 1, 1)], "44x32 width 5", adds=True),
     "fire": stacked(
@@ -263,3 +314,17 @@ def random_row_wise(random):
     tile += f" {random_splits(random, widths[1])}" * form.endswith("pp")
     norm = random.choice(["LayerNormalization", "Softmax", "LogSoftmax"])
     return row_wise(random.randint(1, 60), widths, form, tile, norm)
+
+
+def random_scaling(random):
+    shape = random.randint(1, 2), 8 * random.randint(11, 20), 64, 48
+    rows, columns = random.choice([32, 64]), random.choice([32, 64])
+    warps = random.choice(["2x2x1", "1x2x2", "2x1x2"])
+    tile = f"{rows}x{columns} warps {warps} stages {random.randint(2, 4)}"
+    return scaled(shape, random.randint(1, 70), f"{tile} {random_splits(random, shape[1])}")
+
+
+def random_sides(random):
+    sizes = [random.randint(*limits) for limits in [(1, 3), (2, 4), (2, 40), (3, 90)]]
+    order = random.choice([None, [0, *random.sample([1, 2, 3], 3)]])
+    return decoded(*sizes, f"{random.randint(1, 9)}x{8 * random.randint(1, 6)}", order)

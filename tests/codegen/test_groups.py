@@ -25,7 +25,10 @@ GENERIC = {name: it for name, it in FORMS.items() if "specialized" not in it.til
 
 
 def spelt(tiling, plan):
-    is_specialized = plan == "separate" or "specialized" in tiling
+    can_specialize = not tiling.startswith(("scaled_gather", "soft_argmax"))
+    is_specialized = can_specialize and (plan == "separate" or "specialized" in tiling)
+    if plan == "separate":  # its blocks have twice the warps
+        tiling = re.sub(r"(warps \dx\dx)(\d)", lambda it: f"{it[1]}{2 * int(it[2])}", tiling)
     tile, _, splits = tiling.replace(" specialized", "").partition(" splits ")
     return f"{tile}{' specialized' * is_specialized} splits {splits or 1}"
 
@@ -69,6 +72,7 @@ def test_random_groups(plan, seed, tmp_path):
     makers = [group_cases.random_block, group_cases.random_gate] * 7
     if plan == "separate":
         makers[2:] = [group_cases.random_stack, group_cases.random_row_wise] * 3
+    makers += [group_cases.random_scaling, group_cases.random_sides]
     check({f"m{at}": make(random) for at, make in enumerate(makers)}, tmp_path, plan)
 
 
@@ -77,7 +81,7 @@ def test_every_form_of_group(plan, tmp_path):
     cases = FORMS if plan == "separate" else GENERIC | {"pair": FORMS["pair"]}
     words = check(cases, tmp_path, plan)
     written = (tmp_path / "out/schedule.txt").read_text()
-    assert len(re.findall(" (bottleneck|gate|stack|feed_forward) tile", written)) == len(cases)
+    assert len(re.findall(r" grouped .*\n.* tile ", written)) == len(cases)
     assert not re.search(r'^slot .*"expanded"', written, re.M)
     kernels = json.loads((tmp_path / "out/report.json").read_text())["kernel"]["count"]
     assert kernels == (1 if plan == "fused" else written.count(" splits "))

@@ -4,25 +4,6 @@
 
 enum { MOST_CHANNELS = 4096 }; // so that no size overflows
 
-// For how many rows on end an access stays where it is.
-static int64_t count_repeats(const Step *step, const Access *access) {
-    int64_t repeats = 1;
-    for (int axis = COLUMN_AXIS - 1;
-         axis >= 0 && (step->extent[axis] == 1 || !access->strides[axis]); axis--)
-        repeats *= step->extent[axis];
-    return repeats;
-}
-
-// The distance between the rows that each run of `repeats` reads, or -1 if there is none.
-static int64_t repeated_pitch(const Step *step, const Access *access, int64_t repeats) {
-    Step runs = *step;
-    for (int axis = COLUMN_AXIS - 1; repeats > 1; axis--) {
-        repeats /= runs.extent[axis];
-        runs.extent[axis] = 1;
-    }
-    return access_row_pitch(&runs, access);
-}
-
 // The first step with a second operand, or else the last.
 static const Step *find_scaling(const Problem *problem) {
     const Step *scaling = problem_first_step(problem);

@@ -8,6 +8,7 @@ const Pass graph_passes[] = {
     {"identities", .run = remove_identities},
     {"dead-code", .run = remove_dead_code},
     {"attention", .may_fail = fuse_attention},
+    {"soft-argmaxes", .may_fail = expand_soft_argmaxes},
     {"matmuls", .run = convert_matmuls},
     {"batch-normalizations", .may_fail = expand_batch_normalizations},
     {"identities", .run = remove_identities},

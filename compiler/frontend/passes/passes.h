@@ -25,6 +25,9 @@ MUST_CHECK Status fuse_normalizations(Graph *graph);
 // MatMul, Softmax and MatMul, with any scales and masks between, become one node.
 MUST_CHECK Status fuse_attention(Graph *graph);
 
+// A convolution with one 1x1 filter, of a softmax, becomes a Mul and a ReduceSum.
+MUST_CHECK Status expand_soft_argmaxes(Graph *graph);
+
 // Where fp16 was asked for, a layer with a weight beyond it runs in tf32. That, and any other
 // constant so large, gets a notice.
 void mind_ranges(Graph *graph);

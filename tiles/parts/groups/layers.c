@@ -59,6 +59,31 @@ bool multiplies_rows_of(const Step *product, const Step *writer) {
                       (int64_t)product->channels * operand_packing(product->operand_type), writer);
 }
 
+int64_t count_repeats(const Step *step, const Access *access) {
+    int64_t repeats = 1;
+    for (int axis = COLUMN_AXIS - 1;
+         axis >= 0 && (step->extent[axis] == 1 || !access->strides[axis]); axis--)
+        repeats *= step->extent[axis];
+    return repeats;
+}
+
+int64_t repeated_pitch(const Step *step, const Access *access, int64_t repeats) {
+    Step runs = *step;
+    for (int axis = COLUMN_AXIS - 1; repeats > 1; axis--) {
+        repeats /= runs.extent[axis];
+        runs.extent[axis] = 1;
+    }
+    return access_row_pitch(&runs, access);
+}
+
+bool multiplies_by_operand(const Step *step) {
+    const Term *terms = step->formula.terms.items, *result = &terms[step->formula.result];
+    return step->operand_count == 1 && result->kind == TERM_MULTIPLY &&
+           result->type == VALUE_FLOAT && result->arguments[0] != result->arguments[1] &&
+           terms[result->arguments[0]].kind == TERM_INPUT &&
+           terms[result->arguments[1]].kind == TERM_INPUT;
+}
+
 bool reads_dense_images(const Step *step) {
     const int64_t *strides = step->input.strides;
     int64_t row = strides[WIDTH_AXIS] * step->window[1].input_extent;

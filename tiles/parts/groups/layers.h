@@ -16,6 +16,14 @@ bool takes_rows(const Step *reader, int64_t pitch, int64_t rows, int64_t columns
                 const Step *writer);
 bool multiplies_rows_of(const Step *product, const Step *writer);
 
+// For how many rows on end an access stays where it is.
+int64_t count_repeats(const Step *step, const Access *access);
+// The distance between the rows that each run of `repeats` reads, or -1 if there is none.
+int64_t repeated_pitch(const Step *step, const Access *access, int64_t repeats);
+
+// Whether the step's formula is just its value times its one operand.
+bool multiplies_by_operand(const Step *step);
+
 // Whether a window's input pixels follow each other at one pitch, through rows and images.
 bool reads_dense_images(const Step *step);
 
