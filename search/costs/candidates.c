@@ -110,9 +110,13 @@ TileLimits tile_limits(const Machine *machine, KernelShape shape, Setting settin
                         .lacks_padding = machine_lacks(machine, TECHNIQUE_PADDING)};
 }
 
-// By a margin, since the corrector has yet to speak.
+// By a margin, since the corrector has yet to speak. A tiling that is many times as slow, and only
+// a little less busy, is dominated too: its saving is within the cost model's error.
 static bool dominates(const Candidate *a, const Candidate *b) {
-    return a->alone_us * MARGIN <= b->alone_us && a->busy_us <= b->busy_us;
+    const double LEAST_SAVING = 0.15; // as a power of the slowdown
+    return a->alone_us * MARGIN <= b->alone_us &&
+           (a->busy_us <= b->busy_us ||
+            a->busy_us <= b->busy_us * pow(b->alone_us / a->alone_us, LEAST_SAVING));
 }
 
 // Keeps the candidates from `first` on a Pareto front.

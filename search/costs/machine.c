@@ -7,6 +7,9 @@
 
 enum { MOST_REGISTERS = 255, BLOCK_START_CYCLES = 300, FETCH_CYCLES = 150 };
 
+// On so many SMs, the mean miss costs as much as a cold launch. Fitted to profiles of the Orin.
+static const double CODE_QUEUE_SMS = 16;
+
 // The share of L2 that one kind of data can count on; the rest streams through.
 static const double L2_SHARE = 0.6;
 
@@ -44,6 +47,8 @@ Machine machine_of(const Program *program, const Gpu *gpu, int most_sms, uint64_
     machine.weights_latency_us =
         machine.weights_stay_in_l2 ? trip_us : gpu->dram_latency_cycles * cycle_us;
     machine.cold_code_us = machine.weights_stay_in_l2 ? 0 : 1.5 * machine.weights_latency_us;
+    // The first SM to want code that weights have pushed out of L2 queues behind them at DRAM.
+    machine.code_trip_us = trip_us + CODE_QUEUE_SMS * machine.cold_code_us / machine.sm_count;
     // The stores land and the fence returns; then the counter is raised, and a poll sees it.
     machine.fetch_us = 2 * trip_us + (FENCE_CYCLES + FETCH_CYCLES) * cycle_us;
     machine.signal_us = fmax(gpu->counter_step_us, machine.fetch_us + 2.2 * trip_us);

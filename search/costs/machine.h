@@ -28,6 +28,7 @@ struct Machine {
     double mean_step_bytes;  // see touched_bytes()
     double weights_latency_us;
     double cold_code_us; // for a kernel's first launch in a run, where weights push code out of L2
+    double code_trip_us; // for code that a fused kernel's SM lacks, in the mean
     double trip_us;      // to the further half of L2 and back
     double fetch_us;     // from a task's last store until its block has the next
     double signal_us; // from a task's last store until all that wait for it have seen it, roughly

@@ -122,7 +122,7 @@ static void take(Simulation *simulation, int block, int unit, Task task, double 
     if (simulation->plan->setting == IN_FUSED_KERNEL)
         own->code_us = code_caches_run(&simulation->code, block / MOST_BLOCKS_PER_SM, task.step,
                                        (float)cost->code_bytes) *
-                       (float)(simulation->machine->trip_us / CODE_BYTES_PER_TRIP);
+                       (float)(simulation->machine->code_trip_us / CODE_BYTES_PER_TRIP);
     bool is_cold = simulation->progress[unit].has_cold_code &&
                    simulation->progress[unit].taken < candidate->resident_blocks;
     simulation->progress[unit].taken++;
@@ -258,12 +258,18 @@ static double step_error(const Simulation *simulation, const Block *own) {
     return plan->error_seed ? 0.6 + 0.8 * random_unit(&random) : 1;
 }
 
+// A task's loads take longer beside other traffic, even before L2 or DRAM is the bound.
+static double load_delay(const Simulation *simulation) {
+    bool is_dram_busy = simulation->dram_free_us > simulation->chip.now_us;
+    return 1 + 0.15 * l2_load(simulation) + 0.05 * is_dram_busy;
+}
+
 static void run(Simulation *simulation, int block) {
     Block *own = &simulation->blocks[block];
     const TaskCost *cost = own->cost;
-    double duration_us =
-               task_latency_us(cost) * straggling(simulation, own) * step_error(simulation, own) +
-               (1 - EARLY_CODE_SHARE) * own->code_us,
+    double stretch =
+        straggling(simulation, own) * step_error(simulation, own) * load_delay(simulation);
+    double duration_us = task_latency_us(cost) * stretch + (1 - EARLY_CODE_SHARE) * own->code_us,
            now_us = simulation->chip.now_us;
     own->phase = RUNNING;
     if (cost->dram_us > 0)
