@@ -41,6 +41,22 @@ def test_a_softmax_that_is_spelt_out_becomes_one_node(dump):
     assert node.startswith('"y" float32 4x16 = Softmax("x"')
 
 
+def test_subtracting_zero_goes_but_subtracting_from_it_stays(dump):
+    body = "zero = Constant<value = float {0}>() a = Sub(x, zero) y = Sub(zero, a)"
+    [node] = [line for line in dump("dead-code", body).splitlines() if "Sub" in line]
+    assert node.endswith(', "x")')
+
+
+def test_one_filter_over_a_softmax_becomes_a_sum(dump):
+    body = """
+        bins = Constant<value = float[1,4,1,1] {0, 1, 2, 3}>()
+        shares = Softmax<axis = 1>(x) y = Conv(shares, bins)
+    """
+    dumped = dump("dead-code", body, "(float[1,4,4,9] x) => (float[1,1,4,9] y)")
+    assert "ReduceSum" in dumped
+    assert "Conv" not in dumped
+
+
 def test_pointwise_nodes_and_a_transpose_are_one_step(dump):
     body = "a = Transpose(x) b = Relu(a) y = Neg(b)"
     assert dump("lower", body, "(float[4,16] x) => (float[16,4] y)") == dedent("""\
