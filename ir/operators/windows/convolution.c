@@ -6,6 +6,7 @@
 #include "support/numbers.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 // The weights are [output channel][input channel of its group][y][x]; transposed, they are
 // [input channel][output channel of its group][y][x].
@@ -60,6 +61,7 @@ typedef struct {
     int64_t first_pixel, pixels;
     int64_t rows;
     int32_t *places; // [tap][pixel]: where in a channel's plane the tap lands, or -1 for outside
+    int32_t *runs;   // [tap][pixel]: how many places from that one on are neighbours in the plane
     Tensor patches;  // [row][pixel]
 } Strip;
 
@@ -79,6 +81,11 @@ static void locate_taps(const Convolution *conv, const Strip *strip) {
                 (int32_t)(is_inside ? row * width + column : -1);
         }
     }
+    for (int64_t i = y->kernel * x->kernel * strip->pixels - 1; i >= 0; i--) {
+        bool goes_on = (i + 1) % strip->pixels && strip->places[i] >= 0 &&
+                       strip->places[i + 1] == strip->places[i] + 1;
+        strip->runs[i] = goes_on ? strip->runs[i + 1] + 1 : 1;
+    }
 }
 
 // Where one group's elements start in each of the three tensors.
@@ -86,10 +93,25 @@ typedef struct {
     int64_t input, weights, output;
 } Group;
 
-#define GATHER_ROW(Real)                                                                           \
-    for (int64_t i = 0; i < pixels; i++)                                                           \
-    ((Real *)strip->patches.data)[row * pixels + i] =                                              \
-        places[i] < 0 ? 0 : ((const Real *)input->data)[plane + places[i]]
+// Inlined with a constant `size`, so that one element is one load and one store.
+static inline __attribute__((always_inline)) void gather_row(const Strip *strip, int64_t row,
+                                                             int64_t tap, const Tensor *input,
+                                                             int64_t first, int64_t size) {
+    const int32_t *places = strip->places + tap * strip->pixels,
+                  *runs = strip->runs + tap * strip->pixels;
+    const char *plane = (const char *)input->data + first * size;
+    char *patches = (char *)strip->patches.data + row * strip->pixels * size;
+    for (int64_t i = 0, pixels = strip->pixels; i < pixels; i++) {
+        if (runs[i] > 1) {
+            memcpy(patches + i * size, plane + places[i] * size, (size_t)(runs[i] * size));
+            i += runs[i] - 1;
+        } else if (places[i] >= 0) {
+            memcpy(patches + i * size, plane + places[i] * size, (size_t)size);
+        } else {
+            memset(patches + i * size, 0, (size_t)size);
+        }
+    }
+}
 
 static bool keeps_pixels(const WindowAxis *axis) {
     return axis->kernel == 1 && axis->stride == 1 && !axis->pad_before &&
@@ -107,11 +129,10 @@ static void convolve(const Convolution *conv, const Strip *strip, const Tensor *
                                   : (Matrix){strip->patches.data, .pitch = (int)pixels};
     for (int64_t row = 0; !is_pointwise && row < strip->rows; row++) {
         int64_t plane = group.input + row / taps * y->input * x->input;
-        const int32_t *places = strip->places + row % taps * pixels;
         if (input->type == TYPE_F64)
-            GATHER_ROW(double);
+            gather_row(strip, row, row % taps, input, plane, sizeof(double));
         else
-            GATHER_ROW(float);
+            gather_row(strip, row, row % taps, input, plane, sizeof(float));
     }
     multiply_matrices(input->type,
                       (Matrix){conv->weights->data, group.weights, .pitch = (int)strip->rows},
@@ -176,6 +197,7 @@ static Status run_convolution(const Call *call) {
     Strip strip = {.rows = shape_span(&conv.weights->shape, 1, conv.weights->shape.rank)};
     int64_t widest = min_i64(visited, ceil_div(STRIP_ELEMENTS, strip.rows));
     strip.places = NEW(call->scratch, int32_t, taps * widest);
+    strip.runs = NEW(call->scratch, int32_t, taps * widest);
     strip.patches = (Tensor){.type = input->type, .shape = {2, {strip.rows, widest}}};
     strip.patches.data = arena_alloc(call->scratch, tensor_host_bytes(&strip.patches), 1);
     for (; strip.first_pixel < visited; strip.first_pixel += widest) {
