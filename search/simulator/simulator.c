@@ -119,12 +119,14 @@ static void take(Simulation *simulation, int block, int unit, Task task, double 
                    .delivered_us = stream_weights(simulation, task),
                    .run_luck = (float)(luck & 0xffff) / 0x10000,
                    .poll_luck = (float)(luck >> 48) / 0x10000};
+    double lead_code_us = 0;
     if (simulation->plan->setting == IN_FUSED_KERNEL)
         own->code_us = code_caches_run(&simulation->code, block / MOST_BLOCKS_PER_SM, task.step,
                                        (float)cost->code_bytes) *
                        (float)(simulation->machine->code_trip_us / CODE_BYTES_PER_TRIP);
-    bool is_cold = simulation->progress[unit].has_cold_code &&
-                   simulation->progress[unit].taken < candidate->resident_blocks;
+    else if (simulation->progress[unit].taken < candidate->resident_blocks) // the first wave
+        lead_code_us = simulation->machine->trip_us +
+                       simulation->progress[unit].has_cold_code * simulation->machine->cold_code_us;
     simulation->progress[unit].taken++;
     if (simulation->trace) {
         own->span = simulation->trace->spans.count;
@@ -134,8 +136,7 @@ static void take(Simulation *simulation, int block, int unit, Task task, double 
                         .taken_us = (float)(simulation->chip.now_us + lead_us)});
     }
     double duration_us = (lead_us + cost->setup_us) * (1 + 0.3 * l2_load(simulation)) +
-                         EARLY_CODE_SHARE * own->code_us +
-                         is_cold * simulation->machine->cold_code_us;
+                         EARLY_CODE_SHARE * own->code_us + lead_code_us;
     chip_start(&simulation->chip, block,
                (Activity){duration_us, cost->early_sm_us / duration_us,
                           cost->early_l2_us / duration_us, false});
@@ -258,10 +259,12 @@ static double step_error(const Simulation *simulation, const Block *own) {
     return plan->error_seed ? 0.6 + 0.8 * random_unit(&random) : 1;
 }
 
-// A task's loads take longer beside other traffic, even before L2 or DRAM is the bound.
+// A task's loads take longer beside other traffic, even before L2 or DRAM is the bound. A fused
+// kernel pays for L2's load in seen_ready_us().
 static double load_delay(const Simulation *simulation) {
     bool is_dram_busy = simulation->dram_free_us > simulation->chip.now_us;
-    return 1 + 0.15 * l2_load(simulation) + 0.05 * is_dram_busy;
+    return 1 + 0.1 * is_dram_busy +
+           (simulation->plan->setting == AS_OWN_KERNEL ? 0.25 * l2_load(simulation) : 0);
 }
 
 static void run(Simulation *simulation, int block) {

@@ -28,9 +28,10 @@ static void repeat_plan(PlanKind from, PlanKind to, StepPlan *plans) {
     plans[to].schedule.plan = to;
 }
 
-// Barriers and groups may have gained only by luck, which the prediction takes away.
+// Barriers and groups may have gained only by luck. The prediction takes most of that away.
 static void keep_if_faster(PlanKind kind, StepPlan *plans) {
-    if (plans[kind].timing.total_us > plans[PLAN_MULTI_STREAM].timing.total_us)
+    const double LEAST_GAIN = 0.02;
+    if (plans[kind].timing.total_us > (1 - LEAST_GAIN) * plans[PLAN_MULTI_STREAM].timing.total_us)
         repeat_plan(PLAN_MULTI_STREAM, kind, plans);
 }
 
