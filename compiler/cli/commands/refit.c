@@ -222,7 +222,8 @@ static Status rebuild(Session *session, Arguments *arguments, const Staging *sta
     TRY(recompile_kernels(session, &contents, option_value(arguments, "--nvrtc", NULL)));
     Bytes bundle = contents_bundle(&contents, arena);
     TRY(check_bundle(session, &contents, bundle));
-    TRY(contents_write_weights(&contents, bundle, staging->folder, arena));
+    TRY(contents_write_models(&contents, staging->folder, arena));
+    TRY(contents_write_bundle(&contents, bundle, staging->folder, arena));
     TRY(copy_the_rest(session->folder, staging->folder, &contents, arena));
     TRY(write_recompiled_parts(&contents, staging->folder, arena));
     TRY(folder_restrict(staging->folder, contents.model_files, session->folder, arena));

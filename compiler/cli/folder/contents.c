@@ -138,14 +138,17 @@ Bytes contents_bundle(const Contents *contents, Arena *arena) {
 }
 
 // With the copies of the models, verify and refit need nothing outside the folder.
-Status contents_write_weights(Contents *contents, Bytes bundle, const char *folder, Arena *arena) {
-    TRY(file_write(path_join(arena, folder, BUNDLE_FILE), bundle.data, bundle.size));
+Status contents_write_models(Contents *contents, const char *folder, Arena *arena) {
     TRY(folder_create(path_join(arena, folder, MODELS_FOLDER), arena));
     FOR_EACH (ModelSource, model, contents->manifest.models)
         TRY(import_copy_model(model, path_join(arena, folder, kept_model_file(arena, model->name)),
                               arena, &contents->model_files));
-    TRY(precisions_write(&contents->manifest, folder, arena));
+    return precisions_write(&contents->manifest, folder, arena);
+}
 
+Status contents_write_bundle(const Contents *contents, Bytes bundle, const char *folder,
+                             Arena *arena) {
+    TRY(file_write(path_join(arena, folder, BUNDLE_FILE), bundle.data, bundle.size));
     WeftBundle *opened;
     WeftError error;
     if (!weft_bundle_open_memory(bundle.data, bundle.size, &opened, &error))
@@ -186,7 +189,9 @@ Status contents_write_part(const Contents *contents, const GpuPart *part, const 
 }
 
 Status contents_write(Contents *contents, const char *folder, Arena *arena) {
-    TRY(contents_write_weights(contents, contents_bundle(contents, arena), folder, arena));
+    // Copying a model takes memory, so it comes before the bundle is in memory too.
+    TRY(contents_write_models(contents, folder, arena));
+    TRY(contents_write_bundle(contents, contents_bundle(contents, arena), folder, arena));
     TRY(write_manifest(contents, folder, arena));
     // The first GPU's report lists the whole folder, so it comes last.
     for (int i = contents->gpus.count - 1; i >= 0; i--)

@@ -43,7 +43,8 @@ MUST_CHECK Status contents_write(Contents *contents, const char *folder, Arena *
 MUST_CHECK Status contents_write_part(const Contents *contents, const GpuPart *part,
                                       const char *folder, Arena *arena);
 
-// The files that change with the weights: the bundle, the models and the generated program.
+// The files that change with the weights: the models, and the bundle with its generated program.
+MUST_CHECK Status contents_write_models(Contents *contents, const char *folder, Arena *arena);
 Bytes contents_bundle(const Contents *contents, Arena *arena);
-MUST_CHECK Status contents_write_weights(Contents *contents, Bytes bundle, const char *folder,
-                                         Arena *arena);
+MUST_CHECK Status contents_write_bundle(const Contents *contents, Bytes bundle, const char *folder,
+                                        Arena *arena);
