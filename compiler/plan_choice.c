@@ -7,7 +7,7 @@
 // A prediction leaves out the host's part, and a graph takes longer to launch than one kernel.
 static const double LEAST_GAIN = 0.03, LEAST_GAIN_US = 5;
 // Where L2 is too small, it flatters the fused kernel by about this much.
-static const double TURNOVER_DOUBT = 0.05;
+static const double TURNOVER_DOUBT = 0.02;
 
 const char *plan_request_name(PlanRequest request) {
     static const char *const names[REQUEST_COUNT] = {"auto", "fused", "separate"};

@@ -42,7 +42,7 @@ TEST(a_close_prediction_is_doubted_where_l2_overflows) {
     assert_true(choose_by_prediction(1000, 900, false, &arena).is_separate);
     assert_false(choose_by_prediction(1000, 990, false, &arena).is_separate);
     assert_false(choose_by_prediction(1000, 1100, false, &arena).is_separate);
-    assert_true(choose_by_prediction(1000, 1040, true, &arena).is_separate);
+    assert_true(choose_by_prediction(1000, 1010, true, &arena).is_separate);
     assert_false(choose_by_prediction(1000, 1100, true, &arena).is_separate);
     arena_free(&arena);
 }
