@@ -1,6 +1,7 @@
 #include "bench/harness/outcome.h"
 
 #include "compiler/cli/energy/plan.h"
+#include "ir/schedule/schedule.h"
 #include "support/core/text.h"
 #include "support/terminal/console.h"
 
@@ -113,6 +114,19 @@ static void print_what_if(const Session *session, const Outcomes *outcomes) {
     table_print(&table);
 }
 
+// What the bundle gains over a stream for each model, unless it is that.
+static void print_gain(const Outcomes *outcomes) {
+    const Outcome *emitted = NULL, *baseline = NULL;
+    FOR_EACH (Outcome, outcome, *outcomes)
+        if (outcome->is_emitted)
+            emitted = outcome;
+        else if (!strcmp(outcome->name, plan_name(PLAN_MULTI_STREAM)))
+            baseline = outcome;
+    if (emitted && baseline && !isnan(ratio(baseline, emitted)))
+        printf("The emitted plan, %s, runs at %.2fx the speed of %s (%s).\n", emitted->name,
+               ratio(baseline, emitted), baseline->name, SOURCE_NAMES[baseline->source]);
+}
+
 void print_table(const Session *session, const char *device, const Outcomes *outcomes) {
     static const char *const headings[] = {"row",    "source", "median", "p99",  "spread",
                                            "runs/s", "memory", "energy", "error"};
@@ -151,6 +165,7 @@ void print_table(const Session *session, const char *device, const Outcomes *out
     if (best)
         printf("\nfused runs at %.2fx the speed of the best other row, %s (%s).\n",
                ratio(best, outcomes->items), best->name, SOURCE_NAMES[best->source]);
+    print_gain(outcomes);
 }
 
 // A driver's or a peer's message need not be valid UTF-8.

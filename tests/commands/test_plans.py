@@ -130,6 +130,11 @@ def test_branches_run_side_by_side(gpu, models, tmp_path):
     rows = json.loads(weft("bench", out, "--json", "--rows=grouped_streams").stdout)["rows"]
     times = {row["name"]: row["latency_us"] for row in rows}
     assert times["branches"] < times["grouped_streams"]  # simulated, so the same in every run
+    said = weft("bench", out, "--rows=multi_stream").stdout
+    medians = dict(re.findall(r"^  (\w+) +simulated +([\d.]+) us", said, re.MULTILINE))
+    gain = re.search(r"The emitted plan, branches, runs at (.+)x the speed of multi_stream", said)
+    expected = float(medians["multi_stream"]) / float(medians["branches"])
+    assert float(gain[1]) == pytest.approx(expected, rel=0.02)
 
 
 def test_refit_changes_one_model(separate, models, tmp_path):
