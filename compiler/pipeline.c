@@ -160,7 +160,7 @@ static PlanChoice choose_plan(const Job *job, const Schedule *given, const Sched
         return (PlanChoice){false,
                             "which alone heeds priorities, deadlines, --max-sms and --without"};
     return choose_by_prediction(prediction->fused, prediction->by_plan[separate->plan],
-                                activations_overflow_l2(job->program, fused, job->gpu), job->arena);
+                                doubt_of_fused(job->program, fused, job->gpu), job->arena);
 }
 
 static Status compile_kernel(const Job *job, Target *target) {

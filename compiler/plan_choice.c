@@ -2,12 +2,14 @@
 
 #include "search/costs/machine.h"
 
+#include <math.h>
 #include <string.h>
 
 // A prediction leaves out the host's part, and a graph takes longer to launch than one kernel.
 static const double LEAST_GAIN = 0.03, LEAST_GAIN_US = 5;
-// Where L2 is too small, it flatters the fused kernel by about this much.
-static const double TURNOVER_DOUBT = 0.02;
+// Where L2 is too small, it flatters the fused kernel: the more, the more often the activations
+// would fill L2. These are fitted to simulations of the Orin.
+static const double LEAST_DOUBT = 0.02, DOUBT_PER_FILL = 0.005, MOST_DOUBT = 0.2;
 
 const char *plan_request_name(PlanRequest request) {
     static const char *const names[REQUEST_COUNT] = {"auto", "fused", "separate"};
@@ -37,21 +39,23 @@ Status refuse_separate_kernels(const char *other_way) {
                 other_way);
 }
 
-bool activations_overflow_l2(const Program *program, const Schedule *schedule, const Gpu *gpu) {
+double doubt_of_fused(const Program *program, const Schedule *schedule, const Gpu *gpu) {
     int64_t bytes = 0;
     for (int model = 0; model < program->models.count; model++)
         bytes += schedule_arena_bytes(program, schedule, model);
-    return !fits_in_l2(gpu, (double)bytes);
+    if (fits_in_l2(gpu, (double)bytes))
+        return 0;
+    double fills = (double)bytes / (gpu->l2_mib * (1 << 20));
+    return fmin(fmax(DOUBT_PER_FILL * fills, LEAST_DOUBT), MOST_DOUBT);
 }
 
-PlanChoice choose_by_prediction(double fused_us, double separate_us, bool overflows_l2,
-                                Arena *arena) {
+PlanChoice choose_by_prediction(double fused_us, double separate_us, double doubt, Arena *arena) {
     double gain_us = fused_us - separate_us;
     if (gain_us >= LEAST_GAIN * fused_us && gain_us >= LEAST_GAIN_US)
         return (PlanChoice){true,
                             arena_printf(arena, "predicted faster: %.1f us against %.1f us fused",
                                          separate_us, fused_us)};
-    if (overflows_l2 && fused_us > (1 - TURNOVER_DOUBT) * separate_us)
+    if (doubt > 0 && fused_us > (1 - doubt) * separate_us)
         return (PlanChoice){
             true, arena_printf(arena,
                                "as the activations overflow L2, where predictions flatter "

@@ -18,8 +18,8 @@ typedef struct {
     const char *reason; // follows the plan's name in a sentence
 } PlanChoice;
 
-bool activations_overflow_l2(const Program *program, const Schedule *schedule, const Gpu *gpu);
+// The share that the fused kernel must be predicted to gain; 0 where L2 holds the activations.
+double doubt_of_fused(const Program *program, const Schedule *schedule, const Gpu *gpu);
 
-PlanChoice choose_by_prediction(double fused_us, double separate_us, bool overflows_l2,
-                                Arena *arena);
+PlanChoice choose_by_prediction(double fused_us, double separate_us, double doubt, Arena *arena);
 PlanChoice choose_by_trial(double fused_us, double separate_us, bool is_measured, Arena *arena);

@@ -39,11 +39,12 @@ TEST(memory_tells_the_jetsons_with_eight_sms_apart) {
 
 TEST(a_close_prediction_is_doubted_where_l2_overflows) {
     Arena arena = {0};
-    assert_true(choose_by_prediction(1000, 900, false, &arena).is_separate);
-    assert_false(choose_by_prediction(1000, 990, false, &arena).is_separate);
-    assert_false(choose_by_prediction(1000, 1100, false, &arena).is_separate);
-    assert_true(choose_by_prediction(1000, 1010, true, &arena).is_separate);
-    assert_false(choose_by_prediction(1000, 1100, true, &arena).is_separate);
+    assert_true(choose_by_prediction(1000, 900, 0, &arena).is_separate);
+    assert_false(choose_by_prediction(1000, 990, 0, &arena).is_separate);
+    assert_false(choose_by_prediction(1000, 1100, 0, &arena).is_separate);
+    assert_true(choose_by_prediction(1000, 1010, 0.02, &arena).is_separate);
+    assert_false(choose_by_prediction(1000, 1100, 0.02, &arena).is_separate);
+    assert_true(choose_by_prediction(1000, 1100, 0.1, &arena).is_separate);
     arena_free(&arena);
 }
 
