@@ -76,7 +76,9 @@ def _truest(tables: list[Json], bundles: list[Bundle], least: int) -> list[Json]
 
 
 def draw_chart(tables: list[Json], path: Path) -> None:
-    panels = [("Batch 1", _draw_bundles, table) for table in _truest(tables, HEADLINE, 1)]
+    headlines = _truest(tables, HEADLINE, 1)
+    fuller = _truest(headlines, HEADLINE, 2)
+    panels = [("Batch 1", _draw_bundles, table) for table in fuller or headlines]
     sweeps = _truest(tables, SWEEP, 2 if panels else 1)  # a lone point, only for want of more
     panels += [("1 to 8 models", _draw_sweep, table) for table in sweeps]
     rows = max(1, (len(panels) + 1) // 2)

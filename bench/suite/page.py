@@ -5,7 +5,7 @@ from pathlib import Path
 from statistics import geometric_mean
 
 from bench.suite import results
-from bench.suite.bundles import HEADLINE, SUITE
+from bench.suite.bundles import HEADLINE, SUITE, Bundle
 from bench.suite.chart import draw_chart
 from bench.suite.results import CUDNN, OWN_PLANS, PEERS, Json, emitted_row, emitted_speeds
 
@@ -13,6 +13,12 @@ PAGE = "docs/benchmarks.md"
 CHART = "docs/benchmarks.svg"
 ROWS = OWN_PLANS + CUDNN + PEERS
 BASELINE = "multi_stream"
+# The row without each technique, and the row with it.
+TECHNIQUES = {
+    "Groups": (BASELINE, "grouped_streams"),
+    "Branches side by side": ("grouped_streams", "branches"),
+    "One kernel": ("grouped_streams", "fused"),
+}
 ORIGINS = {
     "measured": "**measured** on {device}",
     "simulated": "**simulated** by the virtual GPU",
@@ -83,26 +89,75 @@ def _means(entries: list[Json]) -> Line:
     }
 
 
+def _grid(lines: list[Line], names: list[str], titles: list[str]) -> str:
+    """`names` are the columns of text, and `titles` those of figures."""
+    grid = [names + titles, ["---"] * len(names) + ["--:"] * len(titles)]
+    grid += [[line.get(title, "") for title in names + titles] for line in lines]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in grid)
+
+
+def _entries(table: Json) -> dict[Bundle, Json]:
+    return {it: table["bundles"][it.name] for it in SUITE if it.name in table["bundles"]}
+
+
+def _times(title: str, tables: list[Json], lines: list[Line], names: list[str]) -> str:
+    """The tables have one source."""
+    entries = [entry for table in tables for entry in _entries(table).values()]
+    gains = dict.fromkeys(gain for entry in entries for gain in _gains(entry))
+    origin = ORIGINS[tables[0]["source"]].format(device=tables[0]["device"])
+    return (
+        f"### {title}, {tables[0]['source']}\n\n"
+        f"Microseconds for all models, {origin}. The emitted plan is in bold.\n\n"
+    ) + _grid(lines, names, [*(f"`{name}`" for name in _row_names(tables)), *gains])
+
+
 def _table(table: Json) -> str:
-    entries = {it: table["bundles"][it.name] for it in SUITE if it.name in table["bundles"]}
+    entries = _entries(table)
     lines = [_line(bundle.name, entry) for bundle, entry in entries.items()]
     headline = [entry for bundle, entry in entries.items() if bundle in HEADLINE]
     if len(headline) > 1:
         lines.append(_means(headline))
-    gains = dict.fromkeys(title for entry in entries.values() for title in _gains(entry))
-    titles = ["Bundle", *(f"`{name}`" for name in _row_names([table])), *gains]
-    grid = [titles, ["---", *["--:"] * (len(titles) - 1)]]
-    grid += [[line.get(title, "") for title in titles] for line in lines]
-    origin = ORIGINS[table["source"]].format(device=table["device"])
-    return (
-        f"### {table['gpu']}, {table['source']}\n\n"
-        f"Microseconds for all models, {origin}. The emitted plan is in bold.\n\n"
-    ) + "\n".join(f"| {' | '.join(cells)} |" for cells in grid)
+    return _times(table["gpu"], [table], lines, ["Bundle"])
+
+
+def _shared_table(tables: list[Json]) -> str:
+    lines = [
+        {"GPU": table["gpu"]} | _line(bundle.name, entry)
+        for table in tables
+        for bundle, entry in _entries(table).items()
+    ]
+    return _times("Other GPUs", tables, lines, ["GPU", "Bundle"])
+
+
+def _breakdown(table: Json) -> Line | None:
+    entries = [entry for bundle, entry in _entries(table).items() if bundle in HEADLINE]
+    needed = {name for pair in TECHNIQUES.values() for name in pair}
+    speeds = [emitted_speeds(entry) for entry in entries if needed <= entry["rows"].keys()]
+    if len(speeds) < 2:
+        return None
+    return {"GPU": f"{table['gpu']}, {table['source']}", "Bundles": str(len(speeds))} | {
+        title: f"{geometric_mean(each[before] / each[after] for each in speeds):.2f}×"
+        for title, (before, after) in TECHNIQUES.items()
+    }
+
+
+def _breakdowns(tables: list[Json]) -> list[str]:
+    lines = [line for line in map(_breakdown, tables) if line]
+    heading = (
+        "### Where the gain comes from\n\nThese are geometric means over the bundles at batch 1 "
+        f"that have every such row. Groups are `grouped_streams` over `{BASELINE}`,\n"
+        "and the two ways to schedule them are `branches` and `fused` over `grouped_streams`."
+    )
+    return [heading, _grid(lines, ["GPU"], ["Bundles", *TECHNIQUES])] if lines else []
 
 
 def results_text(tables: list[Json]) -> str:
     chart = f"![The speed of the emitted plan over the other rows]({Path(CHART).name})"
-    return "\n\n".join([_status(tables), chart, *map(_table, tables)])
+    lone = [it for it in tables if it["source"] == "simulated" and len(it["bundles"]) == 1]
+    shared = lone if len(lone) > 1 else []
+    parts = [_table(table) for table in tables if table not in shared]
+    parts += [_shared_table(shared)] if shared else []
+    return "\n\n".join([_status(tables), chart, *parts, *_breakdowns(tables)])
 
 
 def replace_section(page: Path, section: str, text: str) -> None:

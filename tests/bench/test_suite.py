@@ -87,6 +87,36 @@ def test_a_table_has_means_the_emitted_plan_and_the_what_if():
     assert "| Geometric mean of 2 |  |  |  | 2.83× | 1.41× |" in text
 
 
+def simulated_rows(**times_us):
+    return [
+        {"name": name, "latency_us": us, "ratio": us / times_us["fused"], "source": "simulated"}
+        for name, us in times_us.items()
+    ]
+
+
+def test_gpus_with_one_bundle_share_a_table():
+    tables = []
+    for gpu, bundle in [("t4", "mobile"), ("a40", "mixed"), ("l4", "mobile"), ("l4", "mixed")]:
+        results.record(tables, gpu, None, bundle, simulated_rows(fused=10, multi_stream=15), "b")
+    text = page.results_text(tables)
+    assert [line for line in text.splitlines() if "###" in line] == [
+        "### l4, simulated",
+        "### Other GPUs, simulated",
+    ]
+    assert "| a40 | `mixed` | **10** | 15 | 1.50× |" in text
+
+
+def test_the_gain_is_broken_down_over_the_bundles_with_every_row():
+    tables = []
+    for bundle, rows in {
+        "mobile": simulated_rows(fused=400, multi_stream=800, grouped_streams=200, branches=100),
+        "mixed": simulated_rows(fused=200, multi_stream=200, grouped_streams=200, branches=100),
+        "camera": simulated_rows(fused=1, multi_stream=1000),
+    }.items():
+        results.record(tables, "l4", None, bundle, rows, "build")
+    assert "| l4, simulated | 2 | 2.00× | 2.00× | 0.71× |" in page.results_text(tables)
+
+
 @pytest.mark.slow
 def test_processes_share_the_cells_and_lose_none(checkout, tmp_path):
     write_skeleton(miniatures.segmenter(), tmp_path / "resnet50.onnx")
